@@ -1,0 +1,115 @@
+"""phisim runs the memory machinery of a deep-learning framework, records it, and shows it.
+
+>>> x = ps.tensor(np.arange(6.0).reshape(2, 3), place="sim", name="x")
+>>> with ps.record() as trace:
+...     y = ps.contiguous(x.T)
+>>> ps.validate(y, np.arange(6.0).reshape(2, 3).T, exact=True)
+Matches NumPy: 6 elements, bit for bit.
+"""
+
+from phisim import dispatch
+from phisim.backends import use_backend
+from phisim.dispatch.decide import explain_dispatch
+from phisim.dispatch.registry import register_kernel
+from phisim.display import show
+from phisim.errors import (
+    Error,
+    InvalidArgument,
+    Mismatch,
+    NotFound,
+    OutOfRange,
+    PreconditionNotMet,
+    ResourceExhausted,
+    Unavailable,
+)
+from phisim.formats.models import model_shapes
+from phisim.kernels import optim
+from phisim.kernels.apply import l2_norms, multi_tensor_apply
+from phisim.kernels.call import call_kernel
+from phisim.kernels.callback import multi_tensor_apply_with_callback
+from phisim.kernels.coalesce import check_memory_continue, coalesce
+from phisim.kernels.concat import concat
+from phisim.kernels.copying import contiguous, copy, fill, strided_memcpy
+from phisim.kernels.create import empty, tensor
+from phisim.kernels.functor import functor
+from phisim.memory.device import default_gpu, device
+from phisim.memory.policies import AutoGrowthPool
+from phisim.memory.sources import Ledger
+from phisim.place import Place
+from phisim.plans.audit import audit_launches
+from phisim.plans.launches import plan_launches
+from phisim.plans.packing import plan_packing
+from phisim.plans.walk import plan_copy, plan_copy_with_axis
+from phisim.tensors.adapters import wrap
+from phisim.tensors.dense import DenseTensor
+from phisim.tensors.kinds import (
+    DistTensor,
+    SelectedRows,
+    SparseCooTensor,
+    SparseCsrTensor,
+    StringTensor,
+    TensorArray,
+)
+from phisim.tensors.lod import lod_from_lengths
+from phisim.trace import events
+from phisim.trace.recorder import record
+from phisim.trace.trace import Trace, load
+from phisim.validation import validate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AutoGrowthPool",
+    "DenseTensor",
+    "DistTensor",
+    "Error",
+    "InvalidArgument",
+    "Ledger",
+    "Mismatch",
+    "NotFound",
+    "OutOfRange",
+    "Place",
+    "PreconditionNotMet",
+    "ResourceExhausted",
+    "SelectedRows",
+    "SparseCooTensor",
+    "SparseCsrTensor",
+    "StringTensor",
+    "TensorArray",
+    "Trace",
+    "Unavailable",
+    "audit_launches",
+    "call_kernel",
+    "check_memory_continue",
+    "coalesce",
+    "concat",
+    "contiguous",
+    "copy",
+    "default_gpu",
+    "device",
+    "dispatch",
+    "empty",
+    "events",
+    "explain_dispatch",
+    "fill",
+    "functor",
+    "l2_norms",
+    "load",
+    "lod_from_lengths",
+    "model_shapes",
+    "multi_tensor_apply",
+    "multi_tensor_apply_with_callback",
+    "optim",
+    "plan_copy",
+    "plan_copy_with_axis",
+    "plan_launches",
+    "plan_packing",
+    "record",
+    "register_kernel",
+    "show",
+    "strided_memcpy",
+    "tensor",
+    "use_backend",
+    "validate",
+    "wrap",
+]

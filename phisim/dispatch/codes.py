@@ -1,0 +1,54 @@
+"""The numbers behind backends, layouts and dtypes. Each is its position in Paddle's enum."""
+
+from typing import Any
+
+from phisim import dtypes
+from phisim.arguments import one_of
+from phisim.errors import InvalidArgument
+from phisim.place import Place
+from phisim.tensors.storage import LAYOUTS
+
+BACKENDS = ("UNDEFINED", "CPU", "ONEDNN", "GPU", "GPUDNN", "XPU", "IPU", "KPS", "CUSTOM")
+DTYPES = (
+    *("undefined", "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64"),
+    *("int64", "float32", "float64", "complex64", "complex128", "pstring", "float16", "bfloat16"),
+    *("float8_e4m3fn", "float8_e5m2"),
+)
+SET_WIDTH = 32
+
+# Plug-in devices get type ids from 1, as they are first seen. Their backend is 9 + that id.
+_plug_ins: list[str] = []
+
+
+def is_plug_in(backend: str) -> bool:
+    return backend.startswith("custom:")
+
+
+def backend_code(backend: str) -> int:
+    if not is_plug_in(backend):
+        return BACKENDS.index(backend)
+    if backend not in _plug_ins:
+        if len(BACKENDS) + len(_plug_ins) >= SET_WIDTH:
+            raise InvalidArgument(f"A {SET_WIDTH}-bit backend set has no bit left for {backend}.")
+        _plug_ins.append(backend)
+    return len(BACKENDS) + 1 + _plug_ins.index(backend)
+
+
+def backend_name(code: int) -> str:
+    return (*BACKENDS, "", *_plug_ins)[code]
+
+
+def checked_backend(backend: Any) -> str:
+    if isinstance(backend, str) and is_plug_in(backend):
+        return Place(backend).kind
+    return one_of(backend, "backend", (*BACKENDS, "custom:NAME"))
+
+
+def checked_layout(layout: Any) -> str:
+    return one_of(layout, "layout", LAYOUTS)
+
+
+def checked_dtype(dtype: Any) -> str:
+    if isinstance(dtype, str) and dtype in DTYPES:
+        return dtype
+    return dtypes.name_of(dtypes.as_dtype(dtype))

@@ -1,0 +1,28 @@
+"""The notebook hook. Its lazy import of the views is the only import that points upward."""
+
+from typing import Any
+
+
+class Displayable:
+    """Something that a notebook shows as its view. `repr` stays a line of key numbers."""
+
+    __slots__ = ()
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        data, metadata = show(self)._repr_mimebundle_(**options)
+        return {**data, "text/plain": repr(self)}, metadata
+
+
+def show(subject: Any, view: str | None = None, **options: Any) -> Any:
+    """The view of a trace, plan, tensor, pool, audit, decision or error.
+
+    A notebook displays the result live, and its `save` method writes .html, .png, .svg or .pdf.
+    For a trace, `view` picks one of "trace" (the default), "memory", "coalescing", "launches",
+    "walk", "dispatch" and "tensors".
+
+    >>> ps.show(ps.plan_launches([5, 9], chunk_size=4))
+    <Launches view: 2 tensors, 5 blocks, 1 launch>
+    """
+    from phisim.views import choose
+
+    return choose.view_of(subject, view, **options)

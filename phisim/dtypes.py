@@ -1,0 +1,54 @@
+"""The element types. A dtype is a NumPy dtype; plain data refers to it by name."""
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from phisim.arguments import brief
+from phisim.errors import InvalidArgument
+
+DType: TypeAlias = np.dtype[Any]
+Array: TypeAlias = np.ndarray[Any, DType]
+
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+HALVES = ("float16", "bfloat16")
+FLOATS = (*HALVES, "float32", "float64")
+COMPLEX = ("complex64", "complex128")
+ALL = ("bool", *INTEGERS, *FLOATS, *COMPLEX)
+
+
+def as_dtype(spec: Any) -> DType:
+    """The dtype that a name, a NumPy type or a dtype stands for."""
+    try:
+        if spec is not None:
+            return named(name_of(named(spec) if isinstance(spec, str) else np.dtype(spec)))
+    except (TypeError, SyntaxError):
+        pass
+    raise InvalidArgument(f"{brief(spec)} is not a dtype. phisim has {', '.join(ALL)}.")
+
+
+@cache
+def named(name: str) -> DType:
+    if name == "bfloat16":
+        import ml_dtypes  # NumPy has no bfloat16 of its own.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+@cache
+def name_of(dtype: DType) -> str:
+    if dtype.name not in ALL:
+        raise InvalidArgument(f"phisim has no dtype {dtype}. It has {', '.join(ALL)}.")
+    if not dtype.isnative:
+        raise InvalidArgument(
+            f"The dtype {dtype.str} is byte-swapped, and kernels read native bytes. "
+            f"Convert the array with astype('{dtype.name}')."
+        )
+    return dtype.name
+
+
+def widened(name: str) -> str:
+    """The dtype that arithmetic happens in: 16-bit floats are only a way to store numbers."""
+    return "float32" if name in HALVES else name

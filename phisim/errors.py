@@ -1,0 +1,53 @@
+"""phisim's errors. Each has Paddle's category as its name and is also the matching built-in."""
+
+from typing import Any
+
+
+class Error(Exception):
+    """Base of every error that phisim raises on purpose.
+
+    `evidence` is the plain data behind the message, if any, and `ps.show(error)` draws it.
+
+    >>> try:
+    ...     ps.empty(-1)
+    ... except ps.Error as error:
+    ...     print(type(error).__name__)
+    InvalidArgument
+    """
+
+    def __init__(self, message: str, evidence: object = None) -> None:
+        super().__init__(message)
+        self.evidence = evidence
+
+
+class InvalidArgument(Error, ValueError):
+    """An argument has the wrong type, dtype, shape, place or value."""
+
+
+class OutOfRange(Error, IndexError):
+    """An index or a byte range lies outside what it refers to."""
+
+
+class PreconditionNotMet(Error, RuntimeError):
+    """A tensor is not in a state that allows the call: it has no memory, say."""
+
+
+class NotFound(Error, LookupError):
+    """No kernel, model or file matches the name or key."""
+
+
+class ResourceExhausted(Error, MemoryError):
+    """A pool is out of memory, or a disk is out of space.
+
+    For a pool, `report` has the figures: `requested`, `free_total`, `largest_hole` and `pins`.
+    """
+
+    report: Any = None
+
+
+class Unavailable(Error, RuntimeError):
+    """A device, a library or a file cannot be used on this machine."""
+
+
+class Mismatch(Error, AssertionError):
+    """`ps.validate` found a result that differs from the expected one."""

@@ -1,0 +1,56 @@
+"""Opening the user's files, with errors that name the file and the cause."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from phisim.arguments import brief
+from phisim.errors import Error, InvalidArgument, NotFound, ResourceExhausted, Unavailable
+
+
+def as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path) or not Path(path).name:
+        raise InvalidArgument(f"Expected the path of a file, not {brief(path)}.")
+    return Path(path).expanduser()
+
+
+@contextmanager
+def reading(path: Any) -> Iterator[BinaryIO]:
+    try:
+        with as_path(path).open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise _explained(error, f"Cannot read {path}") from None
+
+
+@contextmanager
+def writing(path: Any) -> Iterator[BinaryIO]:
+    """Write beside the target and rename, so that a failure leaves an old file as it was."""
+    target = as_path(path).resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        if target.exists() and not target.is_file():
+            raise InvalidArgument(f"Cannot write {path}: it exists and is not a regular file.")
+        stream = partial.open("xb")
+        try:
+            with stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise _explained(error, f"Cannot write {path}") from None
+
+
+def _explained(error: OSError, what: str) -> Error:
+    kinds = {errno.ENOENT: NotFound, errno.ENOSPC: ResourceExhausted, errno.EISDIR: InvalidArgument}
+    return kinds.get(error.errno or 0, Unavailable)(f"{what}: {error.strerror or error}.")

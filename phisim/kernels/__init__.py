@@ -1,0 +1,1 @@
+"""Kernels. Each public call checks its arguments, plans, dispatches, runs and records."""

@@ -1,0 +1,210 @@
+"""Packing tensors into one buffer, and proving later that they still lie back to back."""
+
+from functools import lru_cache
+from typing import Any
+
+from phisim import dtypes, words
+from phisim.arguments import integer, optional_name
+from phisim.dispatch.decide import built_in
+from phisim.dispatch.registry import register_built_in
+from phisim.errors import InvalidArgument
+from phisim.kernels import checks
+from phisim.kernels.copying import as_element, fill_region
+from phisim.kernels.create import allocate
+from phisim.kernels.lists import TensorList
+from phisim.kernels.walking import EVERY_BACKEND, run_walks
+from phisim.memory.device import as_device
+from phisim.plans.geometry import calc_strides
+from phisim.plans.packing import Packing, plan_packing
+from phisim.plans.walk import Walk, make_walk
+from phisim.tensors.adapters import as_dense
+from phisim.tensors.dense import DenseTensor
+from phisim.tensors.form import Form, form_of
+from phisim.tensors.storage import Meta
+from phisim.trace import events, recorder
+from phisim.trace.source import caller
+from phisim.trace.trace import Trace
+
+
+def coalesce(
+    xs: Any,
+    rebind: bool = False,
+    *,
+    align_size: int | None = None,
+    size_of_dtype: int | None = None,
+    constant: Any = None,
+    place: Any = None,
+    name: str | None = "fused",
+) -> tuple[DenseTensor, list[DenseTensor]]:
+    """Copy tensors into one flat buffer. Returns it, and a view of it for each input.
+
+    Each slot is padded with zeros to the place's alignment, or to `align_size` (1 for none).
+    `rebind=True` also points the DenseTensors in `xs` at their slots. With a `constant`, the whole
+    buffer gets that value instead, and the inputs need only dims.
+
+    >>> fused, views = ps.coalesce([ps.tensor([1.0, 2.0], "sim"), ps.tensor([3.0], "sim")])
+    >>> fused.shape, [view.offset for view in views]
+    ((64,), [0, 256])
+    """
+    xs = checks.as_list(xs, "xs")
+    inputs = TensorList.of(xs, "xs") if constant is None else TensorList.of_dims(xs, "xs", place)
+    _check_inputs(inputs, rebind)
+    forms, name = inputs.forms, optional_name(name)
+    device = inputs.device() if place is None else as_device(place)
+    size = None if size_of_dtype is None else integer(size_of_dtype, "size_of_dtype", 1)
+    packing, walks = _plan(forms, _alignment(align_size, device.alignment), size)
+    element = as_element(0 if constant is None else constant, forms[0].dtype)
+
+    fused = allocate((packing.numel,), forms[0].dtype, device, name)
+    if constant is None:
+        # The walks after the inputs' zero the padding.
+        padding = len(walks) - len(forms)
+        zero = (element.ctypes.data, form_of((), (), forms[0].dtype, "cpu"), element)
+        sources, regions = xs + [element] * padding, [*inputs.regions, *[zero] * padding]
+        run_walks("coalesce_tensor", walks, fused, fused.region(), sources, regions)
+    else:
+        fill_region(fused, fused.region(), element)
+
+    holder = fused.holder
+    views = [
+        DenseTensor.of(Meta(holder, offset, form.shape, form.dense_strides, form.dtype), view_name)
+        for offset, form, view_name in zip(packing.byte_offsets, forms, inputs.names(), strict=True)
+    ]
+    if recorder.active:
+        before = tuple([as_dense(x, "xs").info() for x in xs])
+        recorder.emit(
+            events.Coalesce, packing, before, fused.info(), tuple(map(DenseTensor.info, views))
+        )
+    if rebind:
+        del inputs  # It would keep the old holders alive past the moment when they are let go.
+        sources = regions = []
+        for x, view in zip(xs, views, strict=True):
+            slot = x.meta._replace(holder=holder, offset=view.offset, strides=view.strides)
+            x._change("rebind", slot, fused)
+    return fused, views
+
+
+def _alignment(align_size: Any, default: int) -> int:
+    """As in Paddle, 0 and -1 ask for the place's own."""
+    given = -1 if align_size is None else integer(align_size, "align_size", -1, 2**30)
+    return given if given > 0 else default
+
+
+def _check_inputs(inputs: TensorList, rebind: bool) -> None:
+    if not inputs.forms:
+        raise InvalidArgument("coalesce needs at least one tensor.")
+    inputs.require_uniform()
+    for i, form in enumerate(inputs.forms):
+        if form.numel == 0:
+            raise InvalidArgument(f"{inputs.describe(i)} has no elements, so it can have no slot.")
+    if rebind:
+        seen: dict[int, int] = {}
+        for i, x in enumerate(inputs.items):
+            if not isinstance(x, DenseTensor):
+                raise InvalidArgument(f"Only a DenseTensor can be rebound, and xs[{i}] is not one.")
+            if seen.setdefault(id(x), i) != i:
+                raise InvalidArgument(
+                    f"{inputs.describe(i)} is listed twice, but can have one slot."
+                )
+
+
+@lru_cache(maxsize=64)
+def _plan(
+    forms: tuple[Form, ...], alignment: int, size_of_dtype: int | None
+) -> tuple[Packing, tuple[Walk, ...]]:
+    itemsize = forms[0].itemsize
+    packing = plan_packing([form.numel for form in forms], itemsize, alignment, size_of_dtype)
+    data, padding = [], []
+    for form, offset, slot in zip(forms, packing.byte_offsets, packing.slots, strict=True):
+        walk = make_walk(form.shape, form.strides, form.dense_strides, itemsize, "auto")
+        data.append(walk.starting_at(0, offset))
+        if slot > form.numel:
+            zeros = make_walk((slot - form.numel,), (0,), (1,), itemsize, "merged")
+            padding.append(zeros.starting_at(0, offset + form.nbytes))
+    return packing, (*data, *padding)
+
+
+def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor:
+    """Prove that the tensors lie back to back in one holder, and return one flat view of them all.
+
+    Nothing is copied. `align_size` is the one that they were packed with, if not the place's own.
+
+    >>> fused, views = ps.coalesce([ps.empty(3), ps.empty(5)])
+    >>> ps.check_memory_continue(views).address == fused.address
+    True
+    """
+    tensors = [as_dense(x, f"xs[{i}]") for i, x in enumerate(checks.as_list(xs, "xs"))]
+    inputs = TensorList.of(tensors, "xs")
+    if not tensors:
+        raise InvalidArgument("check_memory_continue needs at least one tensor.")
+    inputs.require_uniform()
+    for i, form in enumerate(inputs.forms):
+        if not form.is_row_major:
+            raise InvalidArgument(
+                f"{inputs.describe(i)} has strides {form.strides}, so it is not one stretch of memory."
+            )
+    alignment = _alignment(align_size, inputs.device().alignment)
+    _, function = built_in("check_memory_continue", ("xs",), inputs.forms[:1])
+    flat: DenseTensor = function(inputs, alignment)
+    return flat
+
+
+@register_built_in(["check_memory_continue"], EVERY_BACKEND, dtypes.ALL, moves_data=True)
+def _check_memory_continue_kernel(inputs: TensorList, alignment: int) -> DenseTensor:
+    tensors: list[DenseTensor] = inputs.items
+    packing = _expected_packing(inputs.forms, alignment)
+    first, holder = tensors[0], tensors[0]._allocated_holder()
+
+    failed_at = message = None
+    start = inputs.regions[0][0]
+    for i, ((address, _, its_holder), offset) in enumerate(
+        zip(inputs.regions, packing.byte_offsets, strict=True)
+    ):
+        if address != start + offset or not (
+            its_holder is holder or first.is_shared_buffer_with(tensors[i])
+        ):
+            failed_at, message = i, _explain_gap(tensors, i, packing)
+            break
+    if failed_at is None and first.offset + packing.nbytes > holder.size:
+        failed_at = len(tensors)
+        message = (
+            f"With the last slot padded to {alignment} B, the flat view would end at byte "
+            f"{first.offset + packing.nbytes:,} of a holder that has {holder.size:,}."
+        )
+
+    if recorder.active or message:
+        check = events.ContinuityCheck(
+            caller(), packing, tuple([x.info() for x in tensors]), failed_at
+        )
+        recorder.add(check)
+        if message:
+            advice = "Pack them with phisim.coalesce, or pass the align_size they were packed with."
+            raise InvalidArgument(f"{message} {advice}", Trace([check]))
+
+    if any(form.read_only for form in set(inputs.forms)):
+        holder = holder.as_read_only()
+    shape = (packing.numel,)
+    flat = DenseTensor.of(
+        Meta(holder, first.offset, shape, calc_strides(shape), first.meta.dtype), "flat"
+    )
+    flat._report("check_memory_continue", first)
+    return flat
+
+
+@lru_cache(maxsize=64)
+def _expected_packing(forms: tuple[Form, ...], alignment: int) -> Packing:
+    return plan_packing([form.numel for form in forms], forms[0].itemsize, alignment)
+
+
+def _explain_gap(tensors: list[DenseTensor], i: int, packing: Packing) -> str:
+    previous, current = tensors[i - 1].info(), tensors[i].info()
+    before = f"input {i - 1}" if previous.name is None else repr(previous.name)
+    after = checks.describe(tensors[i], f"input {i}")
+    slot = packing.slots[i - 1] * packing.itemsize
+    where = current.where()
+    if not tensors[i].is_shared_buffer_with(tensors[0]):
+        where += ", in another holder"
+    return (
+        f"{after} does not follow {before}: {before} ends its {words.size(slot)} slot at "
+        f"{previous.where(slot)}, but input {i} is at {where}."
+    )

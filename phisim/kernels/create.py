@@ -1,0 +1,78 @@
+"""Making tensors."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from phisim import dtypes
+from phisim.arguments import brief, optional_name
+from phisim.dtypes import Array
+from phisim.errors import InvalidArgument
+from phisim.kernels.walking import transfer
+from phisim.memory.device import Device, as_device
+from phisim.plans.geometry import Shape, calc_strides, checked_shape
+from phisim.tensors import lod as lods
+from phisim.tensors.adapters import adapter_for, adapter_for_type
+from phisim.tensors.adapters.numpy import refuse_masked
+from phisim.tensors.dense import DenseTensor
+from phisim.tensors.storage import Meta
+
+
+def allocate(
+    shape: Shape, dtype: str, device: Device, name: str | None, **meta: Any
+) -> DenseTensor:
+    holder = device.allocate(math.prod(shape) * dtypes.named(dtype).itemsize, name)
+    tensor = DenseTensor.of(Meta(holder, 0, shape, calc_strides(shape), dtype, **meta), name)
+    tensor._report("new")
+    return tensor
+
+
+def empty(
+    shape: Any, dtype: Any = "float32", place: Any = "cpu", name: str | None = None
+) -> DenseTensor:
+    """A contiguous tensor whose memory holds whatever was there before.
+
+    >>> ps.empty((2, 3), "float16", "sim", name="x")
+    <DenseTensor 'x' float16[2, 3] on sim>
+    """
+    dtype = dtypes.name_of(dtypes.as_dtype(dtype))
+    return allocate(checked_shape(shape), dtype, as_device(place), optional_name(name))
+
+
+def tensor(
+    array: Any, place: Any = "cpu", name: str | None = None, *, dtype: Any = None, lod: Any = ()
+) -> DenseTensor:
+    """A contiguous copy of an array, or of nested lists of numbers, on `place`.
+
+    >>> ps.tensor([[1, 2], [3, 4]], "sim", dtype="float32").numpy()
+    array([[1., 2.],
+           [3., 4.]], dtype=float32)
+    """
+    device, name, lod = as_device(place), optional_name(name), lods.as_lod(lod)
+    source = readable(array, None if dtype is None else dtypes.as_dtype(dtype))
+    region = adapter_for(source, "array").region(source)
+    result = allocate(region[1].shape, region[1].dtype, device, name, lod=lod)
+    transfer("strided_copy", result, result.region(), source, region)
+    return result
+
+
+def readable(array: Any, dtype: dtypes.DType | None) -> Any:
+    """Numbers, or an array of any library, as an array that a kernel can read."""
+    adapter = adapter_for_type(type(array))  # type: ignore[arg-type]
+    if adapter is None or isinstance(array, np.ndarray):
+        return _plain_array(array, dtype)
+    return array if dtype is None else _plain_array(adapter.wrap(array, None).numpy(), dtype)
+
+
+def _plain_array(values: Any, dtype: dtypes.DType | None) -> Array:
+    """The values in a form that a kernel can read. A copy is being made anyway, so none is refused."""
+    refuse_masked(values)
+    try:
+        array = np.asarray(values, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidArgument(f"Cannot make a tensor from {brief(values)}: {error}") from None
+    if array.dtype.isnative and array.flags.aligned:
+        if not any(stride % (array.itemsize or 1) for stride in array.strides):
+            return array
+    return array.astype(array.dtype.newbyteorder("="))

@@ -1,0 +1,156 @@
+"""Devices: places that own a pool and streams."""
+
+from contextvars import ContextVar
+from typing import Any, Self
+
+from phisim.arguments import brief, integer
+from phisim.display import Displayable
+from phisim.errors import InvalidArgument, PreconditionNotMet, Unavailable
+from phisim.memory import guard, reports
+from phisim.memory.holder import Holder
+from phisim.memory.policies import AutoGrowthPool, NoPool
+from phisim.memory.pool import Pool, Stats
+from phisim.memory.streams import Queue, SimulatedQueue
+from phisim.place import Place
+from phisim.trace import events, recorder
+
+_entered_streams: ContextVar[tuple["Stream", ...]] = ContextVar("streams", default=())
+
+
+class Device(Place, Displayable):
+    """A place with a pool of its own. Make one with `ps.device`."""
+
+    def __init__(self, place: Any, capacity: int | None = None, chunk_size: int = 0) -> None:
+        super().__init__(place)
+        self.pool: Pool
+        if self.kind == "gpu":
+            raise Unavailable(
+                f"{self.name!r} needs the CUDA back end, which phisim does not have yet. "
+                "Use 'sim', which behaves like a GPU on any machine."
+            )
+        if self.kind != "cpu":
+            self.pool = AutoGrowthPool(self.alignment, chunk_size, capacity)
+        elif integer(chunk_size, "chunk_size", 0):
+            raise InvalidArgument("'cpu' is not pooled, so it has no chunk_size. Use 'sim'.")
+        else:
+            self.pool = NoPool(self.alignment, capacity)
+        self.pool.place = self.name
+        self._queues: list[Queue] = [SimulatedQueue()]
+
+    @property
+    def stats(self) -> Stats:
+        return self.pool.stats
+
+    def allocate(
+        self, nbytes: int, name: str | None = None, stream: "Stream | None" = None
+    ) -> Holder:
+        """A holder of at least `nbytes`, which goes back to the pool when nothing refers to it."""
+        number = self.current_stream_number if stream is None else self.stream_number(stream)
+        return Holder.of_block(self, self.pool.allocate(nbytes, name, number))
+
+    def stream(self) -> "Stream":
+        """A new stream."""
+        if not self.is_gpu:
+            raise PreconditionNotMet(
+                f"Only a GPU has streams, and this is {self.name!r}. Use 'sim'."
+            )
+        self._queues.append(queue := SimulatedQueue())
+        return Stream(self, self._queues.index(queue))
+
+    @property
+    def default_stream(self) -> "Stream":
+        return Stream(self, 0)
+
+    @property
+    def current_stream_number(self) -> int:
+        for stream in reversed(_entered_streams.get()):
+            if stream.device is self:
+                return stream.number
+        return 0
+
+    def stream_number(self, stream: Any) -> int:
+        if not isinstance(stream, Stream):
+            raise InvalidArgument(f"Expected a stream from dev.stream(), not {brief(stream)}.")
+        if stream.device is not self:
+            raise InvalidArgument(f"{stream!r} belongs to another device than this {self.name!r}.")
+        return stream.number
+
+    def synchronize(self, stream: "Stream | None" = None) -> None:
+        """Wait until all streams, or one, have finished their work."""
+        number = None if stream is None else self.stream_number(stream)
+        for queue in self._queues if number is None else [self._queues[number]]:
+            queue.synchronize()
+        if recorder.active:
+            guard.run_now(reports.introduce, self.pool)
+            recorder.emit(events.Synchronize, self.pool.id, number)
+
+    def __repr__(self) -> str:
+        return f"Device({self.name!r})"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # A second pool over the same addresses would hand each of them out twice.
+
+
+class Stream:
+    """A queue of work on a device. Inside `with stream:`, allocations and kernels go to it.
+
+    >>> dev = ps.device("sim")
+    >>> x = ps.empty(4, "float32", dev)
+    >>> x.holder.record_stream(dev.stream())
+    >>> del x
+    >>> [block.state for block in dev.pool.blocks]
+    ['pending']
+    """
+
+    def __init__(self, device: Device, number: int) -> None:
+        self.device = device
+        self.number = number
+
+    def synchronize(self) -> None:
+        self.device.synchronize(self)
+
+    def __enter__(self) -> Self:
+        _entered_streams.set((*_entered_streams.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _entered_streams.set(_entered_streams.get()[:-1])
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.number} of {self.device}>"
+
+
+def device(place: Any = "sim", capacity: int | None = None, chunk_size: int = 0) -> Device:
+    """A fresh place with its own pool, so that nothing done earlier shows in its figures.
+
+    >>> dev = ps.device("sim", chunk_size=1024)
+    >>> x = ps.empty(75, "float32", dev)
+    >>> dev.stats
+    Stats(allocated=512, reserved=1024, peak_allocated=512, peak_reserved=1024)
+    """
+    return Device(place, capacity, chunk_size)
+
+
+def default_gpu(capacity: int | None = None, chunk_size: int = 0) -> Device:
+    """A fresh device on the GPU if there is one, and on "sim" otherwise.
+
+    >>> ps.default_gpu().is_gpu
+    True
+    """
+    try:
+        return Device("gpu", capacity, chunk_size)
+    except Unavailable:
+        return Device("sim", capacity, chunk_size)
+
+
+_shared_devices: dict[str, Device] = {}
+
+
+def as_device(place: Any) -> Device:
+    """The device itself, or the one that everybody shares who gives only a place's name."""
+    if isinstance(place, Device):
+        return place
+    if isinstance(place, str) and place in _shared_devices:
+        return _shared_devices[place]
+    fresh = Device(place)
+    return _shared_devices.setdefault(fresh.name, fresh)

@@ -1,0 +1,61 @@
+"""Mutual exclusion for pools, in a language where memory can be freed at any moment.
+
+A tensor's finalizer runs on whichever thread drops it, and the garbage collector may run it in the
+middle of an allocation on that same thread. A lock alone would then deadlock or be walked through.
+So work that arrives while a pool is being changed waits in a queue until that change is complete.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from phisim.errors import PreconditionNotMet
+
+T = TypeVar("T")
+
+# One lock serves all pools: with one each, two threads' finalizers could wait for each other.
+_lock = threading.RLock()
+_waiting: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+_busy = False
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit a pool that another thread had half changed.
+    os.register_at_fork(
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+def run_now(action: Callable[..., T], *arguments: Any) -> T:
+    global _busy
+    with _lock:
+        if _busy:
+            raise PreconditionNotMet(
+                "A finalizer or signal handler cannot use a pool that is busy."
+            )
+        try:
+            _busy = True
+            return action(*arguments)
+        finally:
+            try:
+                run_waiting()
+            finally:
+                _busy = False
+
+
+def run_soon(action: Callable[..., object], *arguments: Any) -> None:
+    """Run the action now if that is safe, and otherwise as soon as it is."""
+    with _lock:
+        if _busy:
+            _waiting.append((action, arguments))
+        else:
+            run_now(action, *arguments)
+
+
+def run_waiting() -> None:
+    while _waiting:
+        action, arguments = _waiting.popleft()
+        action(*arguments)

@@ -1,0 +1,127 @@
+"""A holder owns a range of bytes. Tensors are views of holders."""
+
+import itertools
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from phisim import words
+from phisim.errors import InvalidArgument
+from phisim.memory.pool import Allocation
+from phisim.memory.ranges import Ranges
+
+if TYPE_CHECKING:
+    from phisim.memory.device import Device, Stream
+
+_holder_ids = itertools.count()
+
+
+class Holder:
+    """An address, a size and a place. The bytes stay valid for as long as the holder lives.
+
+    >>> holder = ps.device("sim").allocate(300)
+    >>> holder
+    <Holder of 512 B on sim, at chunk 0 + 0x0>
+    """
+
+    # Whether the owner can move the bytes, so that `address` must be read anew for each call.
+    can_move = False
+
+    def __init__(
+        self, place: "Device", address: int, size: int, owner: Any, read_only: bool
+    ) -> None:
+        self.id = next(_holder_ids)
+        self._place = place
+        self._address = address
+        self._size = size
+        self._owner = owner  # Whatever keeps the bytes alive.
+        self._read_only = read_only
+        self._block: Allocation | None = None
+        # Bytes that hold leftovers from earlier users of the memory, and so stay out of traces.
+        self.unwritten = Ranges()
+        # Padding beyond this counts as unwritten too, once a tensor reaches into it.
+        self._tracked = size
+
+    @staticmethod
+    def of_block(device: "Device", block: Allocation) -> "Holder":
+        holder = Holder(device, block.address, block.size, _Lease(device, block), False)
+        holder._block, holder._tracked = block, block.requested
+        holder.unwritten.add(0, block.requested)
+        return holder
+
+    @property
+    def place(self) -> "Device":
+        return self._place
+
+    @property
+    def address(self) -> int:
+        return self._address
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    @property
+    def read_only(self) -> bool:
+        return self._read_only
+
+    @property
+    def position(self) -> tuple[int | None, int]:
+        """The pool's chunk and the offset in it. The chunk is None if there is no such thing."""
+        return (self._block.chunk, self._block.offset) if self._block else (None, 0)
+
+    def record_stream(self, stream: "Stream") -> None:
+        """Note that `stream` uses these bytes, so that they are not reused before it is done."""
+        number = self._place.stream_number(stream)
+        if self._block and number != self._block.stream:
+            # A new dict, because a pool on another thread may be reading the old one.
+            self._block.uses = {**self._block.uses, number: self._place._queues[number].record()}
+
+    def belongs_to(self, stream: "Stream") -> bool:
+        block = self._block
+        return block is not None and self._place is stream.device and block.stream == stream.number
+
+    def track_up_to(self, end: int) -> None:
+        if end > self._tracked:
+            self.unwritten.add(self._tracked, self._size)
+            self._tracked = self._size
+
+    def as_read_only(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, _read_only=True)
+        return twin
+
+    def same_buffer_as(self, other: "Holder") -> bool:
+        """Whether both stand for one buffer, as a writable and a read-only holder can."""
+        if self.id == other.id:
+            return True
+        return self.address == other.address != 0 and self.size == other.size
+
+    def note_write(self) -> None:
+        """Tell the library that owns the bytes, if it keeps versions of its own."""
+
+    def pin(self) -> None:
+        """Stop the owner from moving the bytes, because a raw pointer is about to be given out."""
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise InvalidArgument(
+            "A holder is an address in this process. It cannot be copied or pickled."
+        )
+
+    def __repr__(self) -> str:
+        chunk, offset = self.position
+        pooled = chunk is not None and self._place.kind != "cpu"
+        where = f", at {words.in_chunk(chunk or 0, offset)}" if pooled else ""
+        return f"<Holder of {words.size(self.size)} on {self._place}{where}>"
+
+
+class _Lease:
+    """Frees a block when the last holder of it is gone."""
+
+    __slots__ = ("block", "pool")
+
+    def __init__(self, device: "Device", block: Allocation) -> None:
+        self.pool, self.block = device.pool, block
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            self.pool.free(self.block)

@@ -1,0 +1,62 @@
+"""The free parts of a pool's chunks, kept so that the best fit is one binary search."""
+
+from bisect import bisect_left, insort
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+@dataclass(eq=False, slots=True)
+class Chunk:
+    """One piece of memory that a pool took from the device."""
+
+    number: int
+    address: int
+    size: int
+    stream: int
+    rank: int  # Between equal holes, the one in the chunk of lower rank is taken.
+    free_list: "FreeList" = field(repr=False)
+
+
+class Hole(NamedTuple):
+    """A free block. Holes sort by size and then by position, which is the order of best fit."""
+
+    size: int
+    rank: int
+    offset: int
+
+
+class FreeList:
+    """Holes by size, to find one, and by their two ends, to merge them."""
+
+    def __init__(self) -> None:
+        self.by_size: list[Hole] = []
+        self._starting_at: dict[tuple[int, int], Hole] = {}
+        self._ending_at: dict[tuple[int, int], Hole] = {}
+
+    def best_fit(self, size: int) -> Hole | None:
+        """The smallest hole of at least this size; of equal ones, the lowest."""
+        position = bisect_left(self.by_size, (size,))
+        return self.by_size[position] if position < len(self.by_size) else None
+
+    def add(self, chunk: Chunk, offset: int, size: int) -> Hole:
+        """Mark a range as free. It merges with holes on both sides, but never across chunks."""
+        if below := self._ending_at.get((chunk.rank, offset)):
+            self.remove(below)
+            offset, size = below.offset, below.size + size
+        if above := self._starting_at.get((chunk.rank, offset + size)):
+            self.remove(above)
+            size += above.size
+        hole = Hole(size, chunk.rank, offset)
+        self._starting_at[chunk.rank, offset] = self._ending_at[chunk.rank, offset + size] = hole
+        insort(self.by_size, hole)
+        return hole
+
+    def remove(self, hole: Hole) -> None:
+        del self.by_size[bisect_left(self.by_size, hole)]
+        del self._starting_at[hole.rank, hole.offset]
+        del self._ending_at[hole.rank, hole.offset + hole.size]
+
+    def is_idle(self, chunk: Chunk) -> bool:
+        """Whether the chunk is one single hole."""
+        hole = self._starting_at.get((chunk.rank, 0))
+        return hole is not None and hole.size == chunk.size

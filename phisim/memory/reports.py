@@ -1,0 +1,132 @@
+"""What a pool tells traces and users. It is kept apart so that pool.py is only the algorithm."""
+
+from typing import TYPE_CHECKING
+
+from phisim import words
+from phisim.errors import ResourceExhausted
+from phisim.memory.holes import Chunk, FreeList, Hole
+from phisim.trace import events, recorder
+from phisim.trace.events import BlockInfo, ChunkInfo, OutOfMemory, PoolState
+from phisim.trace.source import caller
+from phisim.trace.trace import Trace
+
+if TYPE_CHECKING:
+    from phisim.memory.pool import Allocation, Pool
+
+
+def introduce(pool: "Pool") -> None:
+    if recorder.active:
+        recorder.introduce(pool.id, lambda: state_of(pool))
+
+
+def reserved(pool: "Pool", chunk: Chunk) -> None:
+    if recorder.active:
+        recorder.emit(events.Reserve, pool.id, _chunk_info(chunk))
+
+
+def released(pool: "Pool", chunk: Chunk) -> None:
+    if recorder.active:
+        recorder.emit(events.Release, pool.id, _chunk_info(chunk))
+
+
+def allocated(pool: "Pool", block: "Allocation", hole: Hole) -> None:
+    recorder.emit(events.Allocate, pool.id, _block_info(block, "live"), block.address, hole.size)
+
+
+def freed(pool: "Pool", block: "Allocation", hole: Hole | None) -> None:
+    if recorder.active:
+        info = _block_info(block, "free" if hole else "pending")
+        recorder.emit(events.Free, pool.id, info, block.address, hole.size if hole else 0)
+
+
+def state_of(pool: "Pool") -> PoolState:
+    settings = (pool.place, pool.policy, pool.alignment, pool.capacity)
+    return PoolState(caller(), pool.id, *settings, tuple(chunk_infos(pool)), tuple(_in_use(pool)))
+
+
+def chunk_infos(pool: "Pool") -> list[ChunkInfo]:
+    return [_chunk_info(chunk) for chunk in pool._chunks.values()]
+
+
+def block_infos(pool: "Pool") -> list[BlockInfo]:
+    return sorted(_in_use(pool) + _holes(pool), key=lambda block: block[:2])
+
+
+def _in_use(pool: "Pool") -> list[BlockInfo]:
+    live = [_block_info(block, "live") for block in pool._live]
+    return live + [_block_info(block, "pending") for block in pool._pending]
+
+
+def _holes(pool: "Pool") -> list[BlockInfo]:
+    return [
+        BlockInfo(pool._chunks[hole.rank].number, hole.offset, hole.size, 0, None, "free")
+        for free_list in pool._free_lists.values()
+        for hole in free_list.by_size
+    ]
+
+
+def _chunk_info(chunk: Chunk) -> ChunkInfo:
+    return ChunkInfo(chunk.number, chunk.address, chunk.size, chunk.stream)
+
+
+def _block_info(block: "Allocation", state: str) -> BlockInfo:
+    return BlockInfo(block.chunk or 0, block.offset, block.size, block.requested, block.name, state)
+
+
+def out_of_memory(
+    pool: "Pool", name: str | None, requested: int, size: int, free_list: FreeList
+) -> ResourceExhausted:
+    state, holes = state_of(pool), _holes(pool)
+    unreserved = None if pool.capacity is None else pool.capacity - pool.reserved
+    chunks_with_holes = {hole.chunk for hole in holes}
+    pins = [b for b in state.blocks if b.chunk in chunks_with_holes or b.state == "pending"]
+    report = OutOfMemory(
+        state.source,
+        pool.id,
+        name,
+        requested,
+        size,
+        free_total=sum(hole.size for hole in holes) + (unreserved or 0),
+        largest_hole=free_list.by_size[-1].size if free_list.by_size else 0,
+        unreserved=unreserved,
+        pins=tuple(sorted(pins or state.blocks, key=lambda block: -block.size)),
+    )
+    recorder.add(report)
+    error = ResourceExhausted(_explain(pool, report), Trace([state, report]))
+    error.report = report
+    return error
+
+
+def _explain(pool: "Pool", report: OutOfMemory) -> str:
+    who = "a request" if report.name is None else repr(report.name)
+    request = words.size(report.requested)
+    if words.size(report.size) != request:
+        request += f", rounded to {words.size(report.size)}"
+    lines = [
+        f"Out of memory on {pool.place}: {who} needs {request}.",
+        f"{words.size(report.free_total)} is free in total, and the largest hole is "
+        f"{words.size(report.largest_hole)}.",
+    ]
+    chunk = words.size(pool._chunk_size_for(report.size))
+    if pool.capacity is None:
+        lines.append(f"The machine refused a new chunk of {chunk}.")
+    else:
+        lines.append(
+            f"A new chunk of {chunk} does not fit: {words.size(pool.reserved)} of the "
+            f"{words.size(pool.capacity)} capacity is reserved."
+        )
+    if report.pins:
+        pins = [
+            f"{'a block' if block.name is None else repr(block.name)} "
+            f"({words.size(block.size)} at {words.in_chunk(block.chunk, block.offset)})"
+            for block in report.pins
+        ]
+        lines.append(f"The rest is pinned by {words.listing(pins)}.")
+    if pool._pending:
+        waiting = words.size(sum(block.size for block in pool._pending))
+        lines.append(f"{waiting} is freed but waits for a stream: synchronize() and try again.")
+    elif report.free_total >= report.size > report.largest_hole > 0:
+        lines.append(
+            "The memory is fragmented: free the blocks between the holes, or ask for less."
+        )
+    return " ".join(lines)

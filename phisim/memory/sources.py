@@ -1,0 +1,58 @@
+"""Where a pool's chunks come from."""
+
+import ctypes
+import sys
+from typing import Protocol
+
+import numpy as np
+
+from phisim.dtypes import Array, DType
+from phisim.plans.geometry import Shape, round_up
+
+
+class ChunkSource(Protocol):
+    def reserve(self, size: int, alignment: int) -> tuple[int, object]:
+        """An address, and an object that keeps the bytes alive. Raises MemoryError to refuse."""
+
+
+class HostMemory:
+    """Real bytes in this process."""
+
+    def reserve(self, size: int, alignment: int) -> tuple[int, object]:
+        if size + alignment > sys.maxsize:
+            raise MemoryError
+        spare = np.empty(size + alignment - 1, np.uint8)
+        return round_up(ctypes.addressof(ctypes.c_char.from_buffer(spare.data)), alignment), spare
+
+
+class Ledger:
+    """Addresses with no bytes behind them, so that an 80 GB run can be replayed on a laptop.
+
+    >>> pool = ps.AutoGrowthPool(source=ps.Ledger())
+    >>> pool.allocate(80 * 2**30)
+    <Allocation of 80 GiB at chunk 0 + 0x0>
+    """
+
+    def __init__(self) -> None:
+        self.next_address = 2**32
+
+    def reserve(self, size: int, alignment: int) -> tuple[int, object]:
+        address = round_up(self.next_address, alignment)
+        self.next_address = address + size
+        return address, None
+
+
+# To a kernel, memory is one long array of bytes and an address is an index into it. The array
+# starts at address 1, because NumPy takes a null pointer as a request to allocate.
+_ALL_MEMORY = memoryview((ctypes.c_ubyte * (sys.maxsize - 1)).from_address(1)).cast("B")
+
+
+def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | None = None) -> Array:
+    """A NumPy view of raw memory. The caller has checked the range, and keeps the memory alive."""
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, _ALL_MEMORY, address - 1, byte_strides)
+
+
+def bytes_at(address: int, nbytes: int) -> memoryview:
+    return _ALL_MEMORY[address - 1 : address - 1 + nbytes]

@@ -1,0 +1,1 @@
+"""Plans: plain data, computed from shapes and strides alone. Nothing here touches memory."""

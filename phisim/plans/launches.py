@@ -1,0 +1,209 @@
+"""The multi-tensor planner: tensors are cut into chunks, and chunks are grouped into launches.
+
+One block of threads handles one chunk. A launch tells its blocks what to do through a table that
+is passed by value, so the table is small: `max_tensors` slots and `max_chunks` blocks. The planner
+fills it in order, and launches when either part is full or the list ends.
+"""
+
+import operator
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from phisim import words
+from phisim.arguments import LARGEST, brief, integer
+from phisim.display import Displayable
+from phisim.dtypes import Array
+from phisim.errors import InvalidArgument
+from phisim.plans.geometry import round_up
+
+CHUNK_SIZE, MAX_TENSORS, MAX_CHUNKS, BLOCK_DIM = 65536, 160, 780, 512
+MOST_BLOCKS = 2**26
+MOST_LAUNCHES = 2**21
+
+
+@dataclass(frozen=True, repr=False)
+class LaunchPlan(Displayable):
+    """Which block of which launch handles each chunk of each tensor."""
+
+    lengths: tuple[int, ...]
+    chunk_size: int
+    max_tensors: int
+    max_chunks: int
+    block_dim: int
+
+    def __post_init__(self) -> None:
+        integer(self.chunk_size, "chunk_size", 1)
+        # The table stores a block's slot in 8 bits and its chunk in 16.
+        integer(self.max_tensors, "max_tensors", 1, 255)
+        integer(self.max_chunks, "max_chunks", 1, 65535)
+        integer(self.block_dim, "block_dim", 1, 1024)
+        integer(min(self.lengths, default=0), "Each length", 0)
+        integer(sum(self.lengths), "The sum of the lengths", 0, LARGEST)
+        if self.block_count > min(MOST_BLOCKS, MOST_LAUNCHES * self.max_chunks):
+            raise InvalidArgument(
+                f"This plan would have {self.block_count:,} blocks, and the limit is "
+                f"{MOST_BLOCKS:,} blocks in {MOST_LAUNCHES:,} launches. "
+                "Raise chunk_size or max_chunks."
+            )
+
+    @cached_property
+    def offsets(self) -> Array:
+        """Where each tensor starts if all lie in one flat buffer, and where the last one ends."""
+        return _running_total(np.array(self.lengths, np.int64))
+
+    @cached_property
+    def first_block(self) -> Array:
+        """Each tensor's first block, counted across all launches, and then the total."""
+        return _running_total(-(-np.diff(self.offsets) // self.chunk_size))
+
+    @property
+    def block_count(self) -> int:
+        return int(self.first_block[-1])
+
+    @cached_property
+    def launches(self) -> tuple["Launch", ...]:
+        first_block: list[int] = self.first_block.tolist()
+        table = (self.first_block, self.offsets, self.chunk_size)
+        launches = []
+        tensor = block = 0  # The tensor in slot 0, and the first block not yet launched.
+        while block < first_block[-1]:
+            end_tensor = min(tensor + self.max_tensors, len(self.lengths))
+            end_block = first_block[end_tensor]
+            reason = "end of list" if end_tensor == len(self.lengths) else "tensor slots full"
+
+            if end_block - block >= self.max_chunks:
+                end_block = block + self.max_chunks
+                end_tensor = bisect_left(first_block, end_block, tensor, end_tensor)
+                reason = "block slots full"
+
+            if end_block > block:  # A table of nothing but empty tensors is not worth a launch.
+                launches.append(Launch(tensor, end_tensor, block, end_block, reason, table))
+            # A tensor that is cut off stays, as slot 0 of the next table.
+            tensor = end_tensor - 1 if end_block < first_block[end_tensor] else end_tensor
+            block = end_block
+        return tuple(launches)
+
+    @cached_property
+    def blocks(self) -> Array:
+        """The blocks of all launches, in order, as in `Launch.blocks`."""
+        return self.first_blocks(self.block_count)
+
+    def first_blocks(self, count: int) -> Array:
+        table = (self.first_block, self.offsets, self.chunk_size)
+        return Launch(0, len(self.lengths), 0, min(count, self.block_count), "", table).blocks
+
+    def table_bytes(self, pointer_lists: int | None = None) -> int:
+        """The size of Paddle's table: for a flat buffer, or for that many lists of pointers."""
+        block_part = round_up(self.max_chunks, 2) + 2 * self.max_chunks
+        if pointer_lists is None:
+            return round_up(4 * (self.max_tensors + 1) + block_part, 4) + 8
+        slot = 8 * integer(pointer_lists, "pointer_lists", 1) + 4
+        return round_up(round_up(slot * self.max_tensors + block_part, 4) + 4, 8)
+
+    def summary(self) -> str:
+        return (
+            f"{words.count(len(self.lengths), 'tensor')}, {words.count(self.block_count, 'block')}, "
+            f"{words.count(len(self.launches), 'launch')}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<LaunchPlan: {self.summary()}>"
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Launch:
+    """One launch: a range of the plan's blocks, and Paddle's table for them."""
+
+    start_tensor_id: int
+    end_tensor_id: int
+    start_block: int
+    end_block: int
+    reason: str
+    _plan: tuple[Array, Array, int]  # The plan's first_block, offsets and chunk_size.
+
+    @property
+    def grid(self) -> int:
+        """The number of blocks."""
+        return self.end_block - self.start_block
+
+    @property
+    def start_chunk_id(self) -> int:
+        """How many chunks of the tensor in slot 0 went in earlier launches."""
+        return self.start_block - int(self._plan[0][self.start_tensor_id])
+
+    @property
+    def offsets(self) -> Array:
+        """Where each slot's tensor starts, and where the last one ends."""
+        return self._plan[1][self.start_tensor_id : self.end_tensor_id + 1]
+
+    @property
+    def tensor_ids(self) -> Array:
+        """Each block's slot."""
+        return (self.blocks[:, 0] - self.start_tensor_id).astype(np.uint8)
+
+    @property
+    def chunk_ids(self) -> Array:
+        """Each block's chunk within its tensor; for slot 0, counted from `start_chunk_id`."""
+        carried = np.where(self.tensor_ids == 0, self.start_chunk_id, 0)
+        stored: Array = (self.blocks[:, 1] - carried).astype(np.uint16)
+        return stored
+
+    @property
+    def blocks(self) -> Array:
+        """What each block works out: int64 rows of (tensor_id, chunk_id, ptr_offset, size)."""
+        first_block, offsets, chunk_size = self._plan
+        bounds = first_block[self.start_tensor_id : self.end_tensor_id + 1]
+        blocks_per_slot = np.diff(bounds.clip(self.start_block, self.end_block))
+        tensor_id = np.repeat(np.arange(self.start_tensor_id, self.end_tensor_id), blocks_per_slot)
+        chunk_id = np.arange(self.start_block, self.end_block) - first_block[tensor_id]
+        ptr_offset = offsets[tensor_id] + chunk_id * chunk_size
+        size = np.minimum(chunk_size, offsets[tensor_id + 1] - ptr_offset)
+        rows = np.stack([tensor_id, chunk_id, ptr_offset, size], axis=1, dtype=np.int64)
+        rows.flags.writeable = False
+        return rows
+
+    def __repr__(self) -> str:
+        return (
+            f"<Launch of {words.count(self.grid, 'block')}, tensors {self.start_tensor_id} to "
+            f"{self.end_tensor_id - 1}: {self.reason}>"
+        )
+
+
+def _running_total(values: Array) -> Array:
+    totals = np.concatenate([np.zeros(1, np.int64), np.cumsum(values)])
+    totals.flags.writeable = False  # Plans are shared, and kernels trust these numbers.
+    return totals
+
+
+def plan_launches(
+    lengths: Any,
+    chunk_size: int = CHUNK_SIZE,
+    max_tensors: int = MAX_TENSORS,
+    max_chunks: int = MAX_CHUNKS,
+    block_dim: int = BLOCK_DIM,
+) -> LaunchPlan:
+    """Plan the launches for tensors with these numbers of elements. Nothing is allocated.
+
+    >>> plan = ps.plan_launches([5, 9], chunk_size=4, max_chunks=3)
+    >>> plan
+    <LaunchPlan: 2 tensors, 5 blocks, 2 launches>
+    >>> plan.launches[1].blocks.tolist()
+    [[1, 1, 9, 4], [1, 2, 13, 1]]
+    """
+    try:
+        whole_lengths = tuple(map(operator.index, lengths))
+    except TypeError:
+        raise InvalidArgument(
+            f"lengths must be a list of integers, one for each tensor, not {brief(lengths)}."
+        ) from None
+    return LaunchPlan(
+        whole_lengths,
+        integer(chunk_size, "chunk_size"),
+        integer(max_tensors, "max_tensors"),
+        integer(max_chunks, "max_chunks"),
+        integer(block_dim, "block_dim"),
+    )

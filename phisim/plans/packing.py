@@ -1,0 +1,64 @@
+"""Where each tensor goes in a fused buffer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from phisim import words
+from phisim.arguments import integer, integers
+from phisim.display import Displayable
+from phisim.plans.geometry import round_up
+
+
+@dataclass(frozen=True, repr=False)
+class Packing(Displayable):
+    """Tensors back to back, each in a slot that is padded to the alignment."""
+
+    lengths: tuple[int, ...]
+    slots: tuple[int, ...]  # In elements, padding included.
+    itemsize: int
+    alignment: int
+
+    @cached_property
+    def byte_offsets(self) -> tuple[int, ...]:
+        return tuple(start * self.itemsize for start in accumulate(self.slots, initial=0))[:-1]
+
+    @property
+    def numel(self) -> int:
+        return sum(self.slots)
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel * self.itemsize
+
+    @property
+    def padding_bytes(self) -> int:
+        return self.nbytes - sum(self.lengths) * self.itemsize
+
+    def __repr__(self) -> str:
+        return (
+            f"<Packing: {words.count(len(self.lengths), 'tensor')} in {words.size(self.nbytes)}, "
+            f"of which {words.size(self.padding_bytes)} is padding>"
+        )
+
+
+def plan_packing(
+    lengths: Sequence[int],
+    itemsize: int = 4,
+    alignment: int = 256,
+    size_of_dtype: int | None = None,
+) -> Packing:
+    """Plan a fused buffer. Nothing is allocated.
+
+    `size_of_dtype` pads as if elements had that size, so that float32 master weights can get the
+    same element offsets as their float16 parameters.
+
+    >>> ps.plan_packing([6, 1025, 1], itemsize=4, alignment=4096).byte_offsets
+    (0, 4096, 12288)
+    """
+    lengths = integers(lengths, "lengths", 0)
+    itemsize, alignment = integer(itemsize, "itemsize", 1), integer(alignment, "alignment", 1)
+    size = itemsize if size_of_dtype is None else integer(size_of_dtype, "size_of_dtype", 1)
+    slots = tuple([round_up(length * size, alignment) // size for length in lengths])
+    return Packing(lengths, slots, itemsize, alignment)

@@ -1,0 +1,175 @@
+"""Stride walks: the order in which a strided copy moves its bytes.
+
+A walk is a nest of loops around one memcpy. Each loop has a count, and the bytes by which it
+advances the source and the destination. One memcpy is a *run*. The loops are all that is stored,
+so a walk over a billion elements is as small as one over ten.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from phisim import words
+from phisim.arguments import integer, one_of
+from phisim.display import Displayable
+from phisim.dtypes import Array
+from phisim.errors import InvalidArgument
+from phisim.plans.geometry import (
+    Shape,
+    calc_strides,
+    checked_axis,
+    checked_shape,
+    checked_strides,
+)
+from phisim.plans.loops import Loop, merge_loops
+from phisim.plans.tiling import choose_tiles, position_in_tiles
+
+STRATEGIES = ("auto", "rows", "merged", "tiled")
+MOST_RUNS_AT_ONCE = 2**27
+
+
+@dataclass(frozen=True, repr=False)
+class Walk(Displayable):
+    """The plan of one strided copy. `len(walk)` is its number of runs."""
+
+    # What was asked for. Strides count elements, and an origin is the byte of element (0, 0, ...).
+    shape: Shape
+    src_strides: Shape
+    dst_strides: Shape
+    itemsize: int
+    strategy: str
+    # How it is done. Loops go from the outermost to the innermost.
+    loops: tuple[Loop, ...]
+    run_bytes: int
+    # If set, the two innermost loops are walked in tiles of this many rows and columns.
+    tile: tuple[int, int] | None = None
+    # Bytes from the origin to the first run. Not 0 where a reversed axis is walked forwards.
+    src_shift: int = 0
+    dst_shift: int = 0
+    src_origin: int = 0
+    dst_origin: int = 0
+
+    def __len__(self) -> int:
+        return math.prod(loop.trips for loop in self.loops)
+
+    @cached_property
+    def nbytes(self) -> int:
+        return len(self) * self.run_bytes
+
+    def runs(self, start: int = 0, stop: int | None = None) -> Array:
+        """Runs `start` to `stop`, as int64 rows of (src byte offset, dst byte offset, bytes)."""
+        stop = len(self) if stop is None else integer(stop, "stop")
+        numbers = range(len(self))[integer(start, "start") : stop]
+        if len(numbers) > MOST_RUNS_AT_ONCE:
+            raise InvalidArgument(
+                f"{len(numbers):,} runs are too many to list at once. "
+                f"Ask for at most {MOST_RUNS_AT_ONCE:,} with runs(start, stop)."
+            )
+        return self.runs_at(np.arange(numbers.start, numbers.stop, dtype=np.int64))
+
+    def runs_at(self, numbers: Array) -> Array:
+        """The runs with these numbers. A run's number is an odometer with a wheel for each loop."""
+        rows = np.empty((len(numbers), 3), np.int64)
+        rows[:] = self.src_origin + self.src_shift, self.dst_origin + self.dst_shift, self.run_bytes
+        if self.tile and len(numbers):
+            numbers = position_in_tiles(
+                numbers, self.loops[-2].trips, self.loops[-1].trips, self.tile
+            )
+        for loop in reversed(self.loops):
+            numbers, wheel = np.divmod(numbers, max(loop.trips, 1))
+            rows[:, 0] += wheel * loop.src_step
+            rows[:, 1] += wheel * loop.dst_step
+        return rows
+
+    def starting_at(self, src_origin: int, dst_origin: int) -> "Walk":
+        return replace(self, src_origin=src_origin, dst_origin=dst_origin)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        # Back ends look a walk up on every call, and hashing it afresh would outlast a tiny copy.
+        return hash((self.loops, self.run_bytes, self.src_origin, self.dst_origin))
+
+    def __repr__(self) -> str:
+        tiles = f", in {self.tile[0]} x {self.tile[1]} tiles" if self.tile else ""
+        return (
+            f"<Walk {self.strategy!r} over {self.shape}: "
+            f"{words.count(len(self), 'run')} of {words.size(self.run_bytes)}{tiles}>"
+        )
+
+
+def plan_copy(
+    shape: Any,
+    src_strides: Any = None,
+    dst_strides: Any = None,
+    itemsize: int = 4,
+    strategy: str = "rows",
+) -> Walk:
+    """Plan a copy between two layouts of one shape. Strides count elements; None is row-major.
+
+    "rows" is Paddle's walk, one run for each innermost row. "merged" joins runs that touch.
+    "tiled" also visits them tile by tile, to stay in the cache. "auto" tiles where that pays.
+
+    >>> walk = ps.plan_copy((2, 3), src_strides=(5, 1))
+    >>> walk.runs().tolist()
+    [[0, 0, 12], [20, 12, 12]]
+    >>> len(ps.plan_copy((2, 3), strategy="merged"))
+    1
+    """
+    shape = checked_shape(shape)
+    dense = calc_strides(shape)
+    return make_walk(
+        shape,
+        checked_strides(dense if src_strides is None else src_strides, shape, "src_strides"),
+        checked_strides(dense if dst_strides is None else dst_strides, shape, "dst_strides"),
+        integer(itemsize, "itemsize", 1, 16),
+        one_of(strategy, "strategy", STRATEGIES),
+    )
+
+
+def make_walk(shape: Shape, src: Shape, dst: Shape, itemsize: int, strategy: str) -> Walk:
+    """`plan_copy` for arguments that are known to be sound."""
+    request = (shape, src, dst, itemsize)
+    loops = [Loop(n, s * itemsize, d * itemsize) for n, s, d in zip(shape, src, dst, strict=True)]
+    if strategy == "rows":
+        return Walk(*request, "rows", *_innermost_as_run(loops, itemsize))
+
+    loops, src_shift, dst_shift = merge_loops(loops)
+    outer, run_bytes = _innermost_as_run(loops, itemsize)
+    tile = None
+    if strategy != "merged":
+        outer, tile = choose_tiles(outer, run_bytes, only_if_it_pays=strategy == "auto")
+    if strategy == "auto":
+        strategy = "tiled" if tile else "merged"
+    return Walk(*request, strategy, outer, run_bytes, tile, src_shift, dst_shift)
+
+
+def _innermost_as_run(loops: list[Loop], itemsize: int) -> tuple[tuple[Loop, ...], int]:
+    """The innermost loop is one memcpy if its elements are neighbours on both sides."""
+    if loops and (loops[-1].trips <= 1 or loops[-1].src_step == loops[-1].dst_step == itemsize):
+        return tuple(loops[:-1]), loops[-1].trips * itemsize
+    return tuple(loops), itemsize
+
+
+def plan_copy_with_axis(src_shape: Any, dst_shape: Any, axis: int, itemsize: int = 4) -> Walk:
+    """Paddle's walk for one dense input of concat: one run for each index before `axis`.
+
+    >>> ps.plan_copy_with_axis((2, 3), (2, 5), axis=1).runs().tolist()
+    [[0, 0, 12], [12, 20, 12]]
+    """
+    src, dst = checked_shape(src_shape, "src_shape"), checked_shape(dst_shape, "dst_shape")
+    axis, itemsize = checked_axis(axis, len(src)), integer(itemsize, "itemsize", 1, 16)
+    same_elsewhere = src[:axis] == dst[:axis] and src[axis + 1 :] == dst[axis + 1 :]
+    if len(src) != len(dst) or not same_elsewhere or src[axis] > dst[axis]:
+        raise InvalidArgument(
+            f"Shape {src} does not fit into {dst} along axis {axis}: every other axis must match."
+        )
+    run_bytes = math.prod(src[axis:]) * itemsize
+    trips = math.prod(src[:axis]) if run_bytes else 0
+    loop = Loop(trips, run_bytes, math.prod(dst[axis:]) * itemsize)
+    return Walk(src, calc_strides(src), calc_strides(dst), itemsize, "axis", (loop,), run_bytes)

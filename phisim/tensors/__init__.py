@@ -1,0 +1,1 @@
+"""Tensors: DenseTensor, the other kinds, and other libraries' arrays."""

@@ -1,0 +1,49 @@
+"""Any other array that speaks DLPack."""
+
+from typing import Any
+
+from phisim import dtypes
+from phisim.errors import InvalidArgument
+from phisim.memory.device import as_device
+from phisim.memory.holder import Holder
+from phisim.plans.geometry import calc_strides, checked_shape
+from phisim.tensors import dlpack
+from phisim.tensors.adapters.base import Adapter
+from phisim.tensors.form import Region, form_of
+from phisim.tensors.storage import Meta
+
+
+class DLPackAdapter(Adapter):
+    def region(self, array: Any) -> Region:
+        return self.wrap(array, None).region()
+
+    def meta(self, array: Any) -> Meta:
+        try:
+            capsule = _export(array)
+            tensor, read_only = dlpack.contents(capsule)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise InvalidArgument(
+                f"This {type(array).__name__} cannot be shared: {error}"
+            ) from None
+        if tensor.device_type not in (dlpack.CPU, dlpack.CUDA) or tensor.lanes != 1:
+            raise InvalidArgument(
+                f"phisim cannot reach this {type(array).__name__}'s device or dtype."
+            )
+        device = as_device("cpu" if tensor.device_type == dlpack.CPU else f"gpu:{tensor.device_id}")
+        kind = dlpack.TYPE_NAMES.get(tensor.type_code, f"code {tensor.type_code}, ")
+        dtype = dtypes.name_of(dtypes.as_dtype(kind if kind == "bool" else f"{kind}{tensor.bits}"))
+        shape = checked_shape(tensor.shape[: tensor.ndim] if tensor.ndim else ())
+        strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else calc_strides(shape)
+
+        # DLPack does not tell where the root buffer is, so the holder is the array's own span.
+        form = form_of(shape, strides, dtype, device.name)
+        start = (tensor.data or 0) + tensor.byte_offset + form.low
+        holder = Holder(device, start, form.high - form.low, capsule, read_only)
+        return Meta(holder, -form.low, shape, strides, dtype)
+
+
+def _export(array: Any) -> Any:
+    try:
+        return array.__dlpack__(max_version=(1, 0))
+    except TypeError:  # The protocol's way to find out that an exporter predates versions.
+        return array.__dlpack__()

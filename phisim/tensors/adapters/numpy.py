@@ -1,0 +1,84 @@
+"""NumPy arrays."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from phisim import dtypes
+from phisim.dtypes import Array, DType
+from phisim.errors import InvalidArgument, OutOfRange
+from phisim.memory.device import as_device
+from phisim.memory.holder import Holder
+from phisim.plans.geometry import Shape, calc_strides, checked_shape
+from phisim.tensors.adapters.base import Adapter, shared_holder
+from phisim.tensors.export import Loan
+from phisim.tensors.form import Form, Region, form_of
+
+_ALIGNED, _WRITEABLE, _WARN_ON_WRITE = 0x100, 0x400, 1 << 31
+
+
+class NumPyAdapter(Adapter):
+    def region(self, array: Array) -> Region:
+        if type(array) is not np.ndarray:
+            refuse_masked(array)
+        form = _form(array.shape, array.strides, array.dtype, array.flags.num)
+        address = array.__array_interface__["data"][0]
+        base = array.base
+        # NumPy keeps its own views inside their buffer. Only `as_strided` and its like can leave
+        # it, and they put a stand-in object into the chain of bases.
+        if base is not None and getattr(base, "base", None) is not None and form.numel:
+            holder = self.holder(array)
+            start, end = address + form.low - holder.address, address + form.high - holder.address
+            if start < 0 or end > holder.size:
+                raise OutOfRange(
+                    f"This array reaches bytes {start:,} to {end:,} of a buffer that has "
+                    f"{holder.size:,}. Check the strides that it was made with."
+                )
+            return address, form, holder
+        return address, form, array
+
+    def holder(self, array: Array) -> Holder:
+        read_only = _is_read_only(array.flags.num)
+        root, base = array, array.base
+        while base is not None:
+            if isinstance(base, Loan):
+                return base.holder.as_read_only() if read_only else base.holder
+            if isinstance(base, np.ndarray):
+                root = base
+            base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+
+        def make() -> Holder:
+            start, end = byte_bounds(root) if root.size else (0, 0)
+            return Holder(as_device("cpu"), start, end - start, root, read_only)
+
+        return shared_holder((id(root), read_only), make)
+
+
+def refuse_masked(array: Any) -> None:
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise InvalidArgument("A kernel would ignore this array's mask. Pass array.filled(value).")
+
+
+def _is_read_only(flags: int) -> bool:
+    return not flags & _WRITEABLE or bool(flags & _WARN_ON_WRITE)
+
+
+@lru_cache(maxsize=2**14)
+def _form(shape: Shape, byte_strides: Shape, dtype: DType, flags: int) -> Form:
+    name = dtypes.name_of(dtype)
+    strides = [stride // dtype.itemsize for stride in byte_strides]
+    if 0 in shape:
+        strides = list(calc_strides(shape))
+    elif any(
+        n > 1 and stride % dtype.itemsize for n, stride in zip(shape, byte_strides, strict=True)
+    ):
+        raise InvalidArgument(
+            f"The byte strides {byte_strides} are not whole {name} elements, as in a field of a "
+            "structured array. Pass a copy."
+        )
+    if not flags & _ALIGNED:
+        raise InvalidArgument(f"This array's {name} elements are misaligned. Pass a copy.")
+    return form_of(checked_shape(shape), tuple(strides), name, "cpu", _is_read_only(flags))

@@ -1,0 +1,72 @@
+"""Paddle tensors."""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from phisim import dtypes
+from phisim.errors import InvalidArgument, PreconditionNotMet
+from phisim.memory.device import as_device
+from phisim.memory.holder import Holder
+from phisim.plans.geometry import Shape, checked_shape
+from phisim.tensors.adapters.base import RebindingAdapter, shared_holder
+from phisim.tensors.form import Form, Region, form_of
+
+
+class PaddleAdapter(RebindingAdapter):
+    def region(self, array: Any) -> Region:
+        start, size = _buffer(array)
+        form = _form(tuple(array.shape), tuple(array.strides), array.dtype, _place(array))
+        offset = array._offset()
+        if form.numel and (offset + form.low < 0 or offset + form.high > size):
+            raise PreconditionNotMet("This Paddle tensor reaches outside its holder.")
+        if (start + offset) % form.alignment:
+            raise InvalidArgument(
+                f"This tensor's {form.dtype} elements are misaligned. Pass a clone."
+            )
+        return start + offset, form, array
+
+    def holder(self, array: Any) -> Holder:
+        start, size = _buffer(array)
+        return shared_holder(("paddle", start, size), lambda: _PaddleHolder(array, start, size))
+
+    def note_writes(self, arrays: Sequence[Any]) -> None:
+        for array in arrays:
+            array._bump_inplace_version()
+
+
+class _PaddleHolder(Holder):
+    can_move = True
+
+    def __init__(self, array: Any, start: int, size: int) -> None:
+        # A second Paddle tensor on the same holder keeps it alive if the first is given another.
+        keeper = sys.modules["paddle"].base.core.DenseTensor()
+        keeper._share_data_nocheck_with(array.get_tensor())
+        super().__init__(as_device(_place(array)), start, size, keeper, read_only=False)
+        self._first = array
+
+    def note_write(self) -> None:
+        self._first._bump_inplace_version()
+
+
+def _buffer(array: Any) -> tuple[int, int]:
+    if not array.is_dense() or not array._is_dense_tensor_hold_allocation():
+        raise InvalidArgument("This Paddle tensor is not dense, or has no memory.")
+    size = array._holder_size()
+    return (array.data_ptr() - array._offset() if size else 0), size
+
+
+def _place(array: Any) -> str:
+    place = array.place
+    if place.is_cpu_place():
+        return "cpu"
+    if not place.is_gpu_place():
+        raise InvalidArgument(f"phisim cannot reach Paddle tensors on {place}.")
+    return as_device(f"gpu:{place.gpu_device_id()}").name
+
+
+@lru_cache(maxsize=2**14)
+def _form(shape: Shape, strides: Shape, dtype: Any, place: str) -> Form:
+    name = dtypes.name_of(dtypes.as_dtype(str(dtype).removeprefix("paddle.")))
+    return form_of(checked_shape(shape), strides, name, place)

@@ -1,0 +1,87 @@
+"""PyTorch tensors. They are read through `data_ptr`, since DLPack refuses Parameters."""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from phisim import dtypes
+from phisim.errors import InvalidArgument, PreconditionNotMet
+from phisim.memory.device import as_device
+from phisim.memory.holder import Holder
+from phisim.plans.geometry import Shape, checked_shape
+from phisim.tensors.adapters.base import RebindingAdapter, shared_holder
+from phisim.tensors.form import Form, Region, form_of
+
+
+class TorchAdapter(RebindingAdapter):
+    def region(self, array: Any) -> Region:
+        try:
+            form = _form(array.shape, array.stride(), array.dtype, array.device)
+            address, storage = array.data_ptr(), array.untyped_storage()
+            room = storage.data_ptr() + storage.nbytes() - address
+        except RuntimeError as error:
+            raise InvalidArgument(
+                f"This PyTorch tensor has no plain strided memory: {error}"
+            ) from None
+        if array.is_neg() or array.is_conj():
+            raise InvalidArgument(
+                "This PyTorch tensor is lazily negated or conjugated, so its memory does not hold "
+                "its values. Call resolve_neg() or resolve_conj() on it."
+            )
+        if form.numel and (form.high > room or not address):
+            raise PreconditionNotMet("This PyTorch tensor's storage has been shrunk or freed.")
+        if address % form.alignment:
+            raise InvalidArgument(
+                f"This tensor's {form.dtype} elements are misaligned. Pass a clone."
+            )
+        return address, form, storage
+
+    def holder(self, array: Any) -> Holder:
+        # Views share their base's version counter, so the base is part of a holder's identity.
+        root = array if array._base is None else array._base
+        storage = array.untyped_storage()
+        return shared_holder((id(root), storage._cdata), lambda: _StorageHolder(root, storage))
+
+    def note_writes(self, arrays: Sequence[Any]) -> None:
+        # Otherwise autograd would use the new values as if they were the ones that it had saved.
+        sys.modules["torch"].autograd.graph.increment_version(arrays)
+
+
+class _StorageHolder(Holder):
+    can_move = True  # `resize_` reallocates a storage in place.
+
+    def __init__(self, root: Any, storage: Any) -> None:
+        super().__init__(as_device(_place(storage.device)), 0, 0, storage, read_only=False)
+        self._root = root
+
+    @property
+    def address(self) -> int:
+        return int(self._owner.data_ptr())
+
+    @property
+    def size(self) -> int:
+        return int(self._owner.nbytes())
+
+    def track_up_to(self, end: int) -> None:
+        pass  # PyTorch's bytes are the user's own, whatever their number is now.
+
+    def note_write(self) -> None:
+        TorchAdapter().note_writes([self._root])
+
+    def pin(self) -> None:
+        # PyTorch stops a storage from being resized once NumPy has seen it.
+        torch = sys.modules["torch"]
+        torch.empty(0, dtype=torch.uint8, device="cpu").set_(self._owner).numpy()
+
+
+def _place(device: Any) -> str:
+    if device.type not in ("cpu", "cuda"):
+        raise InvalidArgument(f"phisim cannot reach PyTorch tensors on {device.type!r}.")
+    return "cpu" if device.type == "cpu" else as_device(f"gpu:{device.index or 0}").name
+
+
+@lru_cache(maxsize=2**14)
+def _form(shape: Shape, strides: Shape, dtype: Any, device: Any) -> Form:
+    name = dtypes.name_of(dtypes.as_dtype(str(dtype).removeprefix("torch.")))
+    return form_of(checked_shape(shape), strides, name, _place(device))

@@ -1,0 +1,1 @@
+"""Traces: what happened, as plain data. A trace never holds a tensor."""

@@ -1,0 +1,76 @@
+"""`ps.record()`, and the hooks through which the rest of phisim reports to it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from phisim.trace.events import Apply, Copy, Event, PoolState
+from phisim.trace.source import caller
+from phisim.trace.trace import Trace
+
+
+class _Recording:
+    def __init__(self, values: bool, observe: bool) -> None:
+        self.trace = Trace()
+        self.values = values
+        self.observe = observe
+        self.known_pools: set[int] = set()
+
+    def add(self, event: Event) -> None:
+        # An enclosing or enclosed trace may have asked for more than this one did.
+        if isinstance(event, Copy) and not self.values:
+            event = replace(event, sources=tuple(s._replace(values=None) for s in event.sources))
+        elif isinstance(event, Apply) and event.observed is not None and not self.observe:
+            event = replace(event, observed=None)
+        self.trace.events.append(event)
+
+
+# Call sites test `if recorder.active` first, so that no event is built while nobody listens.
+active: list[_Recording] = []
+
+
+@contextmanager
+def record(values: bool = True, observe: bool = False) -> Iterator[Trace]:
+    """Record what phisim does, on every thread, until the block ends. Traces may nest.
+
+    `values=False` keeps even small tensors' values out of the trace. `observe=True` adds which
+    thread or SM ran each block, and when.
+
+    >>> with ps.record() as trace:
+    ...     x = ps.tensor([[1.0, 2.0], [3.0, 4.0]])
+    ...     y = ps.contiguous(x.transpose(1, 0))
+    >>> trace.plans[-1]
+    <Walk 'merged' over (2, 2): 4 runs of 8 B>
+    """
+    recording = _Recording(bool(values), bool(observe))
+    active.append(recording)
+    try:
+        yield recording.trace
+    finally:
+        active.remove(recording)
+
+
+def emit(event_type: Callable[..., Event], *fields: Any) -> None:
+    add(event_type(caller(), *fields))
+
+
+def add(event: Event) -> None:
+    for recording in tuple(active):
+        recording.add(event)
+
+
+def introduce(pool_id: int, describe: Callable[[], PoolState]) -> None:
+    """Give a pool's present state to each trace that has not met it. Call before changing it."""
+    for recording in tuple(active):
+        if pool_id not in recording.known_pools:
+            recording.known_pools.add(pool_id)
+            recording.add(describe())
+
+
+def wants_values() -> bool:
+    return any(recording.values for recording in active)
+
+
+def is_observing() -> bool:
+    return any(recording.observe for recording in active)

@@ -1,0 +1,124 @@
+"""Events to JSON and back, driven by their classes' annotations.
+
+Each dataclass instance is one *record*, `[type name, field, field, ...]`. A field that holds
+another dataclass holds that record's number, so a plan that ran a thousand times is stored once.
+Decoding checks every field's type, and builds nothing but the classes listed here.
+"""
+
+import base64
+import dataclasses
+import types
+import typing
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from phisim.plans.decision import Decision, ParsedKey
+from phisim.plans.launches import LaunchPlan
+from phisim.plans.packing import Packing
+from phisim.plans.walk import Walk
+from phisim.trace import events
+from phisim.trace.events import Event
+
+RECORD_TYPES: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        *(events.Source, Walk, LaunchPlan, Packing, ParsedKey, Decision),
+        *(events.PoolState, events.Reserve, events.Release, events.Allocate, events.Free),
+        *(events.OutOfMemory, events.Synchronize, events.TensorChange, events.VersionChange),
+        *(events.Dispatch, events.Copy, events.Coalesce, events.ContinuityCheck),
+        *(events.Apply, events.Note),
+    )
+}
+_RECORD_CLASSES = frozenset(RECORD_TYPES.values())
+Reader = Callable[[Any, list[Any]], Any]
+
+
+def encode(trace_events: list[Event], batch_size: int) -> Iterator[list[Any]]:
+    """Records in batches, each record after those that it refers to."""
+    numbers: dict[int, int] = {}
+    batch: list[Any] = []
+    written = 0
+
+    def add_record(item: Any) -> int:
+        record = [type(item).__name__]
+        record += [field(getattr(item, name)) for name in _field_types(type(item))]
+        batch.append(record)
+        return written + len(batch) - 1
+
+    def field(value: Any) -> Any:
+        kind = type(value)
+        if kind in _RECORD_CLASSES:
+            if id(value) not in numbers:
+                numbers[id(value)] = add_record(value)
+            return numbers[id(value)]
+        if kind is bytes:
+            return base64.b64encode(value).decode()
+        if isinstance(value, tuple) and value and (hasattr(value, "_fields") or _is_deep(value[0])):
+            return [field(item) for item in value]
+        return value
+
+    for event in trace_events:
+        add_record(event)
+        if len(batch) >= batch_size:
+            yield batch
+            written += len(batch)
+            batch = []
+    yield batch
+
+
+def _is_deep(item: Any) -> bool:
+    """Whether a tuple of items like this needs more than JSON does by itself."""
+    return not isinstance(item, int | str | None)
+
+
+def decode(batches: Iterable[Any]) -> list[Event]:
+    """The events among the records. Raises ValueError at the first one that is not sound."""
+    records: list[Any] = []
+    try:
+        for batch in batches:
+            for name, *fields in batch:
+                kind = RECORD_TYPES[name]
+                readers = zip(_field_readers(kind), fields, strict=True)
+                records.append(kind(*[read(value, records) for read, value in readers]))
+    except (TypeError, LookupError, OverflowError) as error:
+        raise ValueError(f"record {len(records):,} is not well formed") from error
+    return [record for record in records if isinstance(record, Event)]
+
+
+@cache
+def _field_types(kind: type) -> dict[str, Any]:
+    return typing.get_type_hints(kind)
+
+
+@cache
+def _field_readers(kind: type) -> list[Reader]:
+    return [_reader(annotation) for annotation in _field_types(kind).values()]
+
+
+def _reader(annotation: Any) -> Reader:
+    """A function from a JSON value, and the records so far, to a value of the annotated type."""
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is types.UnionType:  # Always `something | None`.
+        read = _reader(parts[0])
+        return lambda value, records: None if value is None else read(value, records)
+    if origin is tuple and parts[-1] is Ellipsis:
+        read = _reader(parts[0])
+        return lambda value, records: tuple([read(item, records) for item in _be(list, value)])
+    if origin is tuple or hasattr(annotation, "_fields"):
+        make = tuple if origin else annotation._make
+        readers = [_reader(part) for part in parts] if origin else _field_readers(annotation)
+        return lambda value, records: make(
+            [read(item, records) for read, item in zip(readers, value, strict=True)]
+        )
+    if dataclasses.is_dataclass(annotation):
+        return lambda value, records: _be(annotation, records[value])
+    if annotation is bytes:
+        return lambda value, _: base64.b64decode(value, validate=True)
+    return lambda value, _: value if type(value) is annotation else _be(annotation, value)
+
+
+def _be(kind: Any, value: Any) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"expected {kind.__name__}")
+    return value

@@ -1,0 +1,51 @@
+"""Finding the line of user code that caused an event."""
+
+import linecache
+import re
+import sys
+from functools import lru_cache
+from pathlib import PureWindowsPath
+from types import CodeType, FrameType
+
+from phisim.trace.events import Source
+
+# The course and the commands use phisim as any user would, so their lines count as user code.
+_LIBRARY = re.compile(r"phisim(?!\.(course|cli|explore)\b)(\.|$)|contextlib$")
+_NOTEBOOK_CELL = re.compile(r"ipykernel_\d+|^<ipython-input")
+# The folders of an absolute path: in quotes, where they may hold spaces, or bare.
+_FOLDERS = re.compile(
+    r"""(?<=['"])(?:[A-Za-z]:|~|file:)?[\\/](?:[^'"]*[\\/])"""
+    r"""|(?<![\w)\]./:\\])(?:[A-Za-z]:|~)?[\\/](?:[^\s'"\\/]+[\\/]+)+"""
+)
+_LONGEST_LINE = 200
+
+
+def caller() -> Source:
+    """The innermost line outside phisim, and the public call that it entered phisim through."""
+    frame: FrameType = sys._getframe()
+    call = frame.f_code
+    while frame.f_back and _is_library(str(frame.f_globals.get("__name__"))):
+        call = frame.f_code
+        frame = frame.f_back
+    return _source(call, frame.f_code.co_filename, frame.f_code, frame.f_lineno or 0)
+
+
+@lru_cache(maxsize=1024)
+def _is_library(module: str) -> bool:
+    return _LIBRARY.match(module) is not None
+
+
+@lru_cache(maxsize=4096)
+def _source(call: CodeType, path: str, _version: CodeType, line: int) -> Source:
+    # The code object is in the key so that a file that is edited and reloaded is read again.
+    linecache.checkcache(path)
+    code = _FOLDERS.sub(".../", linecache.getline(path, line).strip())
+    # Windows' rules split at both kinds of slash, so they serve on every system.
+    file = "cell" if _NOTEBOOK_CELL.search(path) else PureWindowsPath(path).name
+    return Source(_call_name(call), file, line, code[:_LONGEST_LINE])
+
+
+def _call_name(code: CodeType) -> str:
+    if code.co_name == "__init__":
+        return code.co_qualname.split(".")[0]
+    return {"__del__": "free", "__getitem__": "index"}.get(code.co_name, code.co_name)

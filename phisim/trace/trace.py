@@ -1,0 +1,73 @@
+"""The trace object."""
+
+import os
+from collections import Counter
+from typing import TypeVar
+
+from phisim import words
+from phisim.display import Displayable
+from phisim.plans.launches import LaunchPlan
+from phisim.plans.packing import Packing
+from phisim.plans.walk import Walk
+from phisim.trace import file
+from phisim.trace.events import Allocate, Apply, Coalesce, Copy, Dispatch, Event
+
+E = TypeVar("E", bound=Event)
+
+
+class Trace(Displayable):
+    """What happened inside `with ps.record()`: a list of events, oldest first.
+
+    >>> with ps.record() as trace:
+    ...     x = ps.empty(75, "float32", ps.device("sim"), name="x")
+    >>> [event.block.size for event in trace.of(ps.events.Allocate)]
+    [512]
+    """
+
+    def __init__(self, events: list[Event] | None = None) -> None:
+        self.events: list[Event] = events or []
+
+    def of(self, event_type: type[E]) -> list[E]:
+        """The events of one type, from `ps.events`."""
+        return [event for event in self.events if isinstance(event, event_type)]
+
+    @property
+    def plans(self) -> list[Walk | LaunchPlan | Packing]:
+        """The walks, packings and launch plans that ran, in order."""
+        plans: list[Walk | LaunchPlan | Packing] = []
+        for event in self.events:
+            if isinstance(event, Copy):
+                plans += event.walks
+            elif isinstance(event, Coalesce | Apply):
+                plans.append(event.plan)
+        return plans
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the trace. An existing file is replaced only once the new one is complete."""
+        file.write(self.events, path)
+
+    def summary(self) -> str:
+        kinds = Counter(map(type, self.events))
+        launches = sum(len(event.plan.launches) for event in self.of(Apply))
+        counts = [
+            (kinds[Allocate], "allocation"),
+            (kinds[Copy], "copy"),
+            (launches, "launch"),
+            (kinds[Dispatch], "dispatch"),
+        ]
+        return ", ".join(words.count(number, noun) for number, noun in counts)
+
+    def __repr__(self) -> str:
+        return f"<Trace: {self.summary()}>"
+
+
+def load(path: str | os.PathLike[str]) -> Trace:
+    """Read a trace that `Trace.save` wrote. Nothing in the file is ever executed.
+
+    >>> with ps.record() as trace:
+    ...     x = ps.tensor([1, 2, 3])
+    >>> trace.save("run.phisim")
+    >>> ps.load("run.phisim").events == trace.events
+    True
+    """
+    return Trace(file.read(path))

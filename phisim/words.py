@@ -1,0 +1,49 @@
+"""How numbers and tensors are spelled in messages, reprs and captions."""
+
+from collections.abc import Sequence
+
+
+def count(number: int, noun: str) -> str:
+    """
+    >>> count(1, "launch"), count(1200, "launch"), count(0, "block")
+    ('1 launch', '1,200 launches', '0 blocks')
+    """
+    if number == 1:
+        return f"1 {noun}"
+    if noun.endswith("copy"):
+        return f"{number:,} {noun[:-1]}ies"
+    return f"{number:,} {noun}{'es' if noun.endswith(('ch', 's')) else 's'}"
+
+
+def size(nbytes: float) -> str:
+    """Exact while a reader could check the arithmetic, and rounded above that.
+
+    >>> size(300), size(4096), size(2**25), size(102_228_128)
+    ('300 B', '4,096 B', '32 MiB', '97.5 MiB')
+    """
+    if abs(nbytes) < 16 * 1024:
+        return f"{nbytes:,.0f} B"
+    for unit in ("KiB", "MiB", "GiB", "TiB", "PiB"):  # noqa: B007
+        nbytes /= 1024
+        if abs(nbytes) < 1024:
+            break
+    return f"{nbytes:,.0f} {unit}" if abs(nbytes) >= 100 else f"{nbytes:.3g} {unit}"
+
+
+def typed_shape(dtype: str, shape: Sequence[int] | None) -> str:
+    return f"{dtype}[{'no dims' if shape is None else ', '.join(map(str, shape))}]"
+
+
+def listing(items: Sequence[str], most: int = 4) -> str:
+    """
+    >>> listing(["a", "b", "c"]), listing(list("abcdef"), most=2)
+    ('a, b and c', 'a, b and 4 more')
+    """
+    shown = list(items[:most])
+    if len(items) > most:
+        shown.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def in_chunk(chunk: int, offset: int) -> str:
+    return f"chunk {chunk} + {offset:#x}"

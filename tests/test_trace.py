@@ -1,0 +1,214 @@
+import gc
+import gzip
+import json
+import os
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import phisim as ps
+from phisim.trace import records
+from tests.workloads import every_event
+
+
+def text_of(trace, tmp_path):
+    trace.save(tmp_path / "run.phisim")
+    return gzip.decompress((tmp_path / "run.phisim").read_bytes()).decode()
+
+
+def test_every_kind_of_event_survives_the_file(tmp_path):
+    trace = every_event()
+    kinds = {kind for kind in records.RECORD_TYPES.values() if issubclass(kind, ps.events.Event)}
+    assert set(map(type, trace.events)) == kinds
+    trace.save(tmp_path / "run.phisim")
+    assert ps.load(tmp_path / "run.phisim").events == trace.events
+
+
+def test_events_name_the_users_line_and_the_real_address():
+    with ps.record() as trace:
+        x = ps.empty(3, place=ps.device("sim"))
+        line = sys._getframe().f_lineno - 1
+    (event,) = trace.of(ps.events.Allocate)
+    code = 'x = ps.empty(3, place=ps.device("sim"))'
+    assert (event.source, event.address) == (
+        ps.events.Source("empty", "test_trace.py", line, code),
+        x.address,
+    )
+
+
+def test_a_trace_holds_no_absolute_path(tmp_path):
+    with ps.record() as trace:
+        ps.empty(len("/home/ada lovelace/data/w.npy") + len(r"C:\Users\ada\w.npy"))
+        ps.empty(int(8 / 2 / 2))  # Like /srv/ada/runs/w.npy
+    text = text_of(trace, tmp_path)
+    assert "ada" not in text
+    assert os.path.dirname(__file__) not in text
+    assert "8 / 2 / 2" in text
+
+
+def test_recording_changes_nothing_and_nothing_is_kept_outside_it(target):
+    def step():
+        params = [ps.tensor(np.linspace(0, 1, 50, dtype="float32"), target)]
+        ps.optim.Lamb(params, max_grad_norm=1, chunk_size=8).step([ps.contiguous(params[0][::-1])])
+        return params
+
+    with ps.record(observe=True) as trace:
+        recorded = step()
+    count = len(trace.events)
+    ps.validate(step(), recorded, exact=True)
+    assert len(trace.events) == count
+
+
+def test_nested_traces_each_get_what_they_asked_for():
+    dev = ps.device("sim")
+    with ps.record(values=False) as outer:
+        x = ps.tensor([1.5], dev)
+        with ps.record(observe=True) as inner:
+            ps.l2_norms([ps.tensor(x, dev)])
+    assert [event.sources[0].values for event in outer.of(ps.events.Copy)] == [None, None]
+    assert inner.of(ps.events.Copy)[0].sources[0].values == ("1.5",)
+    assert outer.of(ps.events.Apply)[0].observed is None
+    assert len(inner.of(ps.events.Apply)[0].observed) == 24
+    assert [len(trace.of(ps.events.PoolState)[0].blocks) for trace in (outer, inner)] == [0, 1]
+
+
+def test_a_trace_grows_with_calls_and_not_with_elements(tmp_path):
+    def size(side):
+        x = ps.empty((side, side), place=ps.device("sim"))
+        with ps.record() as trace:
+            ps.l2_norms([ps.contiguous(x.T)], chunk_size=512)
+        return len(text_of(trace, tmp_path))
+
+    assert size(1000) < size(20) + 200
+
+
+def test_values_are_kept_only_of_small_tensors():
+    with ps.record() as trace:
+        ps.tensor(np.ones(256))
+        ps.tensor(np.ones(257))
+    assert [bool(event.sources[0].values) for event in trace.of(ps.events.Copy)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "launder",
+    [
+        lambda x: x,
+        lambda x: ps.tensor(x, x.place),
+        lambda x: ps.concat([x, x]),
+        lambda x: ps.coalesce([x])[0],
+        lambda x: (ps.fill(x[::2], 0), x)[1],
+        lambda x: (y := ps.tensor(np.zeros(4), x.place), ps.copy(y[1:], x[1:]), y)[2],
+        lambda x: (
+            y := ps.tensor(np.zeros(4), x.place),
+            ps.multi_tensor_apply(lambda a, b: {"b": a}, [x], [y]),
+            y,
+        )[2],
+        lambda x: (ps.fill(x, 0), x.as_strided(8, 1))[1],
+    ],
+)
+def test_bytes_that_were_never_written_stay_out_of_a_trace(tmp_path, launder):
+    dev = ps.device("sim")
+    ps.tensor(np.full(32, 31337.5), dev)
+    leftovers = launder(ps.empty(4, "float64", dev))
+    assert 31337.5 in leftovers.numpy()
+    with ps.record() as trace:
+        ps.tensor(leftovers)
+    assert "31337.5" not in text_of(trace, tmp_path)
+
+
+def test_a_tensor_written_in_pieces_shows_its_values():
+    x = ps.empty(4, "int32")
+    ps.fill(x[::2], 1)
+    ps.multi_tensor_apply(lambda x: {"x": 2}, [x[1::2]])
+    with ps.record() as trace:
+        ps.tensor(x)
+    assert trace.of(ps.events.Copy)[0].sources[0].values == ("1", "2", "1", "2")
+
+
+def test_a_kept_trace_keeps_no_tensor_alive():
+    dev, array = ps.device("sim"), np.ones(4)
+    alive = weakref.ref(array)
+    gc.disable()
+    try:
+        with ps.record() as trace:
+            params = ps.coalesce([ps.tensor(array, dev)])[1]
+            ps.optim.AdamW(params, max_grad_norm=1).step([ps.tensor(array, dev)])
+        del params, array
+        assert (dev.stats.allocated, alive(), bool(trace.events)) == (0, None, True)
+    finally:
+        gc.enable()
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("traces") / "run.phisim"
+    every_event().save(path)
+    return path.read_bytes()
+
+
+def test_a_truncated_file_is_refused_wherever_it_is_cut(saved, tmp_path):
+    for length in [*range(0, len(saved), 53), len(saved) - 1]:
+        (tmp_path / "cut").write_bytes(saved[:length])
+        with pytest.raises(ps.InvalidArgument, match=r"truncated|not a phisim trace"):
+            ps.load(tmp_path / "cut")
+
+
+def test_a_newer_file_and_other_files_are_refused(saved, tmp_path):
+    newer = gzip.compress(gzip.decompress(saved).replace(b'"version":1', b'"version":2'))
+    for content, cause in [
+        (newer, "newer"),
+        (b"\x80\x04}.", "not a phisim"),
+        (gzip.compress(b"[1]"), "not a phisim"),
+    ]:
+        (tmp_path / "file").write_bytes(content)
+        with pytest.raises(ps.InvalidArgument, match=cause):
+            ps.load(tmp_path / "file")
+    with pytest.raises(ps.NotFound, match="missing"):
+        ps.load(tmp_path / "missing")
+
+
+@settings(max_examples=300)
+@given(data=st.data())
+def test_a_file_with_a_wrong_field_loads_or_is_refused(saved, tmp_path, data):
+    header, batch = map(json.loads, gzip.decompress(saved).splitlines())
+    record = data.draw(st.sampled_from(batch))
+    record[data.draw(st.integers(0, len(record) - 1))] = data.draw(
+        st.sampled_from([None, -1, 0, 2**80, 1.5, "os.system", [], [[1]], {}, True])
+    )
+    (tmp_path / "file").write_bytes(
+        gzip.compress(f"{json.dumps(header)}\n{json.dumps(batch)}".encode())
+    )
+    try:
+        outcome = len(ps.load(tmp_path / "file").events)
+    except ps.InvalidArgument as error:
+        outcome = str(error)
+    assert outcome == header["events"] or "damaged" in outcome
+
+
+def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+    def disk_full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "run.phisim"
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(ps.ResourceExhausted, match="No space"):
+        every_event().save(path)
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("run.phisim", "old")]
+
+
+def test_importing_and_small_jobs_need_only_numpy():
+    script = (
+        "import sys, numpy; before = set(sys.modules); import phisim as ps\n"
+        "x = ps.tensor(numpy.ones((4, 4)), 'sim'); ps.optim.AdamW([x]).step([ps.contiguous(x.T)])\n"
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names - {'numpy'})"
+    )
+    found = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert (found.stdout.split(), found.stderr) == (["phisim"], "")
