@@ -7,7 +7,7 @@
 Matches NumPy: 6 elements, bit for bit.
 """
 
-from phisim import dispatch
+from phisim import dispatch, explore
 from phisim.backends import use_backend
 from phisim.dispatch.decide import explain_dispatch
 from phisim.dispatch.registry import register_kernel
@@ -91,6 +91,7 @@ __all__ = [
     "empty",
     "events",
     "explain_dispatch",
+    "explore",
     "fill",
     "functor",
     "l2_norms",

@@ -33,7 +33,8 @@ def named(name: str) -> DType:
     if name == "bfloat16":
         import ml_dtypes  # NumPy has no bfloat16 of its own.
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     return np.dtype(name)
 
 

@@ -1,5 +1,8 @@
 """phisim's errors. Each has Paddle's category as its name and is also the matching built-in."""
 
+import sys
+import traceback
+from types import TracebackType
 from typing import Any
 
 
@@ -18,6 +21,20 @@ class Error(Exception):
     def __init__(self, message: str, evidence: object = None) -> None:
         super().__init__(message)
         self.evidence = evidence
+        self._is_drawn = False
+
+    def _render_traceback_(self) -> Any:
+        """In IPython: draw the evidence, and show the user's own frames without phisim's."""
+        ipython = sys.modules["IPython"]
+        shell = ipython.get_ipython()
+        if self.evidence is not None and hasattr(shell, "kernel") and not self._is_drawn:
+            self._is_drawn = True  # IPython asks twice: for the screen, and for its history.
+            ipython.display.display(self.evidence)
+        shown = None
+        for frame, line in reversed(list(traceback.walk_tb(self.__traceback__))):
+            if not str(frame.f_globals.get("__name__")).startswith(("phisim.", "IPython.")):
+                shown = TracebackType(shown, frame, frame.f_lasti, line)
+        return shell.InteractiveTB.structured_traceback(type(self), self, shown, tb_offset=0)
 
 
 class InvalidArgument(Error, ValueError):

@@ -29,11 +29,13 @@ def reading(path: Any) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def writing(path: Any) -> Iterator[BinaryIO]:
+def writing(path: Any, make_folders: bool = False) -> Iterator[BinaryIO]:
     """Write beside the target and rename, so that a failure leaves an old file as it was."""
     target = as_path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        if make_folders:
+            target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists() and not target.is_file():
             raise InvalidArgument(f"Cannot write {path}: it exists and is not a regular file.")
         stream = partial.open("xb")

@@ -66,7 +66,7 @@ def validate(
     elements = not_finite = 0
     loosest = 0.0
     for i, (found, wanted) in enumerate(zip(results.tensors(), references.tensors(), strict=True)):
-        who = results.describe(i) if is_list else checks.describe(found, "the result")
+        who = results.describe(i) if is_list else checks.describe(found, "The result")
         relative = (
             max(_RTOL.get(x.meta.dtype, 0.0) for x in (found, wanted)) if rtol is None else rtol
         )

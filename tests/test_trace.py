@@ -204,9 +204,10 @@ def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
 
 def test_importing_and_small_jobs_need_only_numpy():
     script = (
-        "import sys, numpy; before = set(sys.modules); import phisim as ps\n"
-        "x = ps.tensor(numpy.ones((4, 4)), 'sim'); ps.optim.AdamW([x]).step([ps.contiguous(x.T)])\n"
-        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names - {'numpy'})"
+        "import sys, numpy; before = set(sys.modules); import phisim as ps\nx ="
+        " ps.tensor(numpy.ones((4, 4)), 'sim');"
+        " ps.optim.AdamW([x]).step([ps.contiguous(x.T)])\nprint(*{m.split('.')[0] for m in"
+        " set(sys.modules) - before} - sys.stdlib_module_names - {'numpy'})"
     )
     found = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

@@ -32,3 +32,71 @@ def every_event(name="w"):
         ps.empty(600, place=dev)
         dev.pool.release()
     return trace
+
+
+HOSTILE_NAMES = ["</script><img src=x onerror=alert(1)>", "$x_1$", "权重", "{name:size} & %s"]
+
+
+def caught(action):
+    try:
+        action()
+    except ps.Error as error:
+        return error
+    raise AssertionError("no error was raised")
+
+
+def many_tensors():
+    dev = ps.device("sim")
+    with ps.record() as trace:
+        xs = [ps.empty(1 + i % 50, place=dev, name=f"p{i}") for i in range(2000)]
+        ps.coalesce(xs, rebind=True)
+        ps.check_memory_continue(xs)
+        ps.l2_norms(xs)
+    return trace
+
+
+def recorded(action):
+    with ps.record() as trace:
+        action()
+    return trace
+
+
+def odd_subjects():
+    """The edges of every view, by name."""
+    empty, scalar, deep = ps.empty((0, 3)), ps.tensor(1.5), ps.tensor(np.ones((2,) * 8 + (1,)))
+    return {
+        "empty trace": ps.Trace(),
+        "empty pool": ps.AutoGrowthPool(),
+        "empty list": [],
+        "empty plan": ps.plan_launches([]),
+        "empty tensors": ps.audit_launches([0] * 200),
+        "empty walk": ps.plan_copy((2, 0)),
+        "empty packing": ps.plan_packing([]),
+        "empty tensor": empty,
+        "no holder": ps.DenseTensor(),
+        "outside its holder": ps.empty(4).set_offset(20),
+        "bad LoD": ps.empty(14).set_lod([[5, 5, 4]]),
+        "large LoD": ps.empty((5000, 8)).set_lod([list(range(5001))]),
+        "rank 0": scalar,
+        "rank 9": deep.T,
+        "large tensor": ps.empty((4096, 4096))[::2, ::-3],
+        "unwritten tensor": ps.empty(5),
+        "complex tensor": ps.tensor([1j, 2]),
+        "mixed list": [empty, scalar, ps.DenseTensor(), np.ones(3)],
+        "work on nothing": recorded(lambda: (ps.l2_norms([empty]), ps.concat([empty, empty]))),
+        "work on rank 0": recorded(lambda: ps.coalesce([ps.contiguous(ps.tensor(scalar))])),
+        "work on rank 9": recorded(lambda: ps.contiguous(deep.T)),
+        "2,000 tensors": many_tensors(),
+        "2,000 arrays": list(np.ones((2000, 3))),
+        "large transpose": ps.plan_copy((4096, 4096), (1, 4096), strategy="tiled"),
+        "one huge run": ps.plan_copy((2**20, 2**12), strategy="merged"),
+        "sparse walk": ps.plan_copy((2, 2), (10**6, -1000)),
+        "strategies": [ps.plan_copy((99, 64), (1, 99), strategy=s) for s in ("rows", "tiled")],
+        "no kernel": caught(lambda: ps.explain_dispatch("abs", ps.empty(1, "float16"))),
+        "no arguments": ps.explain_dispatch("abs", dtype="float32"),
+        "many arguments": ps.explain_dispatch("abs", *[ps.empty(1, place="custom:npu")] * 9),
+        "out of memory": caught(lambda: ps.empty(999, place=ps.device("sim", capacity=256))),
+        "gap": caught(lambda: ps.check_memory_continue([ps.empty(1), ps.empty(1)])),
+        "small mismatch": caught(lambda: ps.validate(scalar, 2.5)),
+        "large mismatch": caught(lambda: ps.validate(np.eye(300), np.zeros((300, 300)))),
+    }

@@ -65,7 +65,9 @@ def decide(
     switch = context.last_custom_place(places)
 
     lookups = ladder.climb(kernels, parsed.key, use_strided)
-    decision = Decision(name, registry.name, parsed, lookups, device_switch=switch and switch.name)
+    decision = Decision(
+        name, registry.name, parsed, lookups, device_switch=switch.name if switch else None
+    )
     if decision.kernel is None:
         raise NotFound(_why_none(decision, registry, parsed), decision)
 
@@ -88,9 +90,9 @@ def _transforms(given: Input, kernel: Kernel, decision: Decision) -> list[Transf
     if parameter not in kernel.skip_transform and "*" not in kernel.skip_transform:
         layouts = {traits.layout, kernel.input_layout}
         layouts_clash = len(layouts) == 2 and "ALL_LAYOUT" not in layouts
-        if layouts_clash and kernel.input_layout != "STRIDED":
-            if traits.rank != 1 and not Place(traits.place).is_gpu:
-                steps.append(("layout", traits.layout, kernel.input_layout))
+        is_exempt = traits.rank == 1 or Place(traits.place).is_gpu
+        if layouts_clash and kernel.input_layout != "STRIDED" and not is_exempt:
+            steps.append(("layout", traits.layout, kernel.input_layout))
 
         dtype = decision.key.dtype
         promotes = dtype.startswith("complex") and traits.dtype not in ("int32", "int64", "bool")

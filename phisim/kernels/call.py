@@ -8,7 +8,7 @@ import numpy as np
 from phisim.dispatch import context
 from phisim.dispatch.context import DeviceContext
 from phisim.dispatch.decide import Input, checked_name, commit, decide, inputs_of
-from phisim.dispatch.registry import Kernel, phisim_registry
+from phisim.dispatch.registry import Kernel, Registry, phisim_registry
 from phisim.errors import InvalidArgument
 from phisim.kernels import checks
 from phisim.kernels.lists import spans_of
@@ -26,6 +26,7 @@ def call_kernel(
     backend: Any = None,
     layout: Any = None,
     dtype: Any = None,
+    registry: Registry | None = None,
     **keywords: Any,
 ) -> Any:
     """Dispatch a kernel from `ps.register_kernel`, run it, and return what it returns.
@@ -39,12 +40,17 @@ def call_kernel(
     <DenseTensor float64[2] on sim>
     """
     checked_name(name)
-    if phisim_registry().is_built_in(name):
+    registry = phisim_registry() if registry is None else registry
+    if not isinstance(registry, Registry) or registry.name == "paddle":
+        raise InvalidArgument(
+            "Only phisim's registry, or one of your own, has kernels that can run."
+        )
+    if registry.is_built_in(name):
         raise InvalidArgument(
             f"{name!r} is one of phisim's own kernels: call it through its function."
         )
     inputs = [_wrapped(each) for each in inputs_of(arguments, keywords)]
-    decision, kernel, needs = decide(name, inputs, phisim_registry(), backend, layout, dtype)
+    decision, kernel, needs = decide(name, inputs, registry, backend, layout, dtype)
     assert kernel.function is not None
     try:
         inspect.signature(kernel.function).bind(None, *arguments, **keywords)

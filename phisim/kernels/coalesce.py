@@ -141,7 +141,8 @@ def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor
     for i, form in enumerate(inputs.forms):
         if not form.is_row_major:
             raise InvalidArgument(
-                f"{inputs.describe(i)} has strides {form.strides}, so it is not one stretch of memory."
+                f"{inputs.describe(i)} has strides {form.strides}, so it is not one stretch of"
+                " memory."
             )
     alignment = _alignment(align_size, inputs.device().alignment)
     _, function = built_in("check_memory_continue", ("xs",), inputs.forms[:1])
@@ -179,7 +180,7 @@ def _check_memory_continue_kernel(inputs: TensorList, alignment: int) -> DenseTe
         recorder.add(check)
         if message:
             advice = "Pack them with phisim.coalesce, or pass the align_size they were packed with."
-            raise InvalidArgument(f"{message} {advice}", Trace([check]))
+            raise InvalidArgument(f"{message} {advice}", Trace([check], "coalescing"))
 
     if any(form.read_only for form in set(inputs.forms)):
         holder = holder.as_read_only()

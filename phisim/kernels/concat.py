@@ -42,15 +42,18 @@ def _plan(forms: tuple[Form, ...], axis: int) -> tuple[Shape, tuple[Walk, ...]]:
             after,
         ):
             raise InvalidArgument(
-                f"Only axis {axis} may differ, but xs[{i}] has shape {form.shape} and xs[0] has {first}."
+                f"Only axis {axis} may differ, but xs[{i}] has shape {form.shape} and xs[0] has"
+                f" {first}."
             )
     shape = checked_shape((*before, sum(form.shape[axis] for form in forms), *after))
     strides, itemsize = calc_strides(shape), forms[0].itemsize
 
     walk_for = {
-        form: plan_copy_with_axis(form.shape, shape, axis, itemsize)
-        if form.is_row_major
-        else make_walk(form.shape, form.strides, strides, itemsize, "auto")
+        form: (
+            plan_copy_with_axis(form.shape, shape, axis, itemsize)
+            if form.is_row_major
+            else make_walk(form.shape, form.strides, strides, itemsize, "auto")
+        )
         for form in set(forms)
     }
     walks, position = [], 0

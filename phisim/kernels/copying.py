@@ -38,8 +38,8 @@ def copy(dst: Any, src: Any, strategy: str = "auto") -> None:
     if not _can_copy(dst_form, src_form):
         checks.require_writable(dst, "dst", dst_form)
         raise InvalidArgument(
-            f"copy neither broadcasts nor converts, but {checks.describe(dst, 'dst')} is {dst_form} "
-            f"and {checks.describe(src, 'src')} is {src_form}."
+            f"copy neither broadcasts nor converts, but {checks.describe(dst, 'dst')} is {dst_form}"
+            f" and {checks.describe(src, 'src')} is {src_form}."
         )
     one_of(strategy, "strategy", STRATEGIES)
 
@@ -67,11 +67,11 @@ def contiguous(x: Any) -> DenseTensor:
     >>> ps.contiguous(x) is x, ps.contiguous(x.T).strides
     (True, (2, 1))
     """
-    x = as_dense(x, "x")
-    form = x.region()[1]
+    source = as_dense(x, "x")
+    form = source.region()[1]
     if not form.is_row_major:
-        return gathered(x, x.name and f"contiguous({x.name})")
-    return x if x.is_contiguous else x.as_strided(form.shape, form.dense_strides)
+        return gathered(source, source.name and f"contiguous({source.name})")
+    return source if source.is_contiguous else source.as_strided(form.shape, form.dense_strides)
 
 
 def gathered(x: DenseTensor, name: str | None, note: str = "", place: Any = None) -> DenseTensor:

@@ -66,13 +66,13 @@ def readable(array: Any, dtype: dtypes.DType | None) -> Any:
 
 
 def _plain_array(values: Any, dtype: dtypes.DType | None) -> Array:
-    """The values in a form that a kernel can read. A copy is being made anyway, so none is refused."""
+    """The values as a kernel can read them. They are being copied anyway, so any layout does."""
     refuse_masked(values)
     try:
         array = np.asarray(values, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise InvalidArgument(f"Cannot make a tensor from {brief(values)}: {error}") from None
-    if array.dtype.isnative and array.flags.aligned:
-        if not any(stride % (array.itemsize or 1) for stride in array.strides):
-            return array
+    whole_strides = not any(stride % (array.itemsize or 1) for stride in array.strides)
+    if array.dtype.isnative and array.flags.aligned and whole_strides:
+        return array
     return array.astype(array.dtype.newbyteorder("="))

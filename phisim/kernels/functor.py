@@ -122,7 +122,10 @@ class Functor:
         )
 
     def __repr__(self) -> str:
-        return f"<functor {self.name}({', '.join(self.lists + ['*'] * bool(self.keywords) + self.keywords)})>"
+        return (
+            "<functor"
+            f" {self.name}({', '.join(self.lists + ['*'] * bool(self.keywords) + self.keywords)})>"
+        )
 
 
 def _assigned_parameters(function: Callable[..., Any], names: list[str]) -> dict[str, int | None]:

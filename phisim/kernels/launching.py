@@ -49,7 +49,7 @@ class Limits(NamedTuple):
             *(integer(value, name) for value, name in zip(given, cls._fields, strict=True))
         )
         if limits != DEFAULT_LIMITS:
-            LaunchPlan((), *limits, launches.BLOCK_DIM)  # It knows the allowed ranges.
+            launches.plan_launches((), *limits[:3])  # It knows the allowed ranges.
         return limits
 
 
@@ -64,7 +64,8 @@ def require_matching(
     for other in lists[1:]:
         if len(other.forms) != len(first.forms):
             raise InvalidArgument(
-                f"{first.role} has {len(first.forms)} tensors but {other.role} has {len(other.forms)}."
+                f"{first.role} has {len(first.forms)} tensors but {other.role} has"
+                f" {len(other.forms)}."
             )
         if other.forms != first.forms and (odd := _first_mismatch(first.forms, other.forms, parts)):
             i, part = odd
@@ -108,7 +109,7 @@ def arrange(forms: tuple[tuple[Form, ...], ...], leader: int, limits: Limits) ->
 def launch(
     kernel: str, traced: Traced, lists: Sequence[TensorList], limits: Limits, note: str = ""
 ) -> Array:
-    """Run a program over lists that have been checked. Returns a row of norms for each it asks for."""
+    """Run a program over checked lists. Returns a row for each norm that it asks for."""
     roles = tuple([each.role for each in lists])
     decision, function = built_in(kernel, roles, tuple([each.forms[0] for each in lists]))
     written = [list_id for list_id, _ in traced.program.stores]

@@ -94,8 +94,9 @@ class TensorList:
         if odd_one := _first_to_differ(self.forms, parts):
             position, part = odd_one
             raise InvalidArgument(
-                f"Every tensor in {self.role} must have the same {part}, but {self.describe(position)} "
-                f"is {self.forms[position]} and {self.describe(0)} is {self.forms[0]}."
+                f"Every tensor in {self.role} must have the same {part}, but"
+                f" {self.describe(position)} is {self.forms[position]} and {self.describe(0)} is"
+                f" {self.forms[0]}."
             )
 
     def require_writable(self) -> None:

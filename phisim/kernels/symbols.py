@@ -105,10 +105,12 @@ class Tape:
         return self.add("scalar", (len(self.scalars) - 1,), dtype).step
 
     def apply(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> "Symbol":
-        if ufunc is np.power and isinstance(inputs[1], int | float) and inputs[1] in (2, 0.5):
-            # As NumPy does: these are exact, and far cheaper than a general power.
-            if inputs[1] == 0.5 or isinstance(inputs[1], int) or "int" not in inputs[0].kind:
-                return self.apply(np.square if inputs[1] == 2 else np.sqrt, inputs[:1])
+        exponent = inputs[1] if ufunc is np.power and isinstance(inputs[1], int | float) else None
+        # As NumPy does: these two are exact, and far cheaper than a general power.
+        if exponent == 0.5:
+            return self.apply(np.sqrt, inputs[:1])
+        if exponent == 2 and (isinstance(exponent, int) or "int" not in inputs[0].kind):
+            return self.apply(np.square, inputs[:1])
         *wanted, result = _loop(ufunc, tuple(map(type_of, inputs)))
         operands = tuple([self.step_for(x, dtype) for x, dtype in zip(inputs, wanted, strict=True)])
         return self.add(ufunc.__name__, operands, result)

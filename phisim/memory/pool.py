@@ -100,7 +100,7 @@ class Pool(Displayable):
     # The public calls.
 
     def allocate(self, nbytes: int, name: str | None = None, stream: int = 0) -> Allocation:
-        """Take a block of at least `nbytes`, or raise ResourceExhausted saying why there is none."""
+        """Take a block of at least `nbytes`, or raise ResourceExhausted saying why not."""
         nbytes, name = integer(nbytes, "nbytes", 0), optional_name(name)
         if nbytes == 0:
             return Allocation(0, 0, 0, None, 0, name, stream)

@@ -92,7 +92,7 @@ def out_of_memory(
         pins=tuple(sorted(pins or state.blocks, key=lambda block: -block.size)),
     )
     recorder.add(report)
-    error = ResourceExhausted(_explain(pool, report), Trace([state, report]))
+    error = ResourceExhausted(_explain(pool, report), Trace([state, report], "memory"))
     error.report = report
     return error
 

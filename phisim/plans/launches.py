@@ -106,8 +106,8 @@ class LaunchPlan(Displayable):
 
     def summary(self) -> str:
         return (
-            f"{words.count(len(self.lengths), 'tensor')}, {words.count(self.block_count, 'block')}, "
-            f"{words.count(len(self.launches), 'launch')}"
+            f"{words.count(len(self.lengths), 'tensor')}, {words.count(self.block_count, 'block')},"
+            f" {words.count(len(self.launches), 'launch')}"
         )
 
     def __repr__(self) -> str:

@@ -37,7 +37,7 @@ class Program(NamedTuple):
 def _lists_read(program: Program) -> frozenset[int]:
     """The lists whose old values matter. One that is only overwritten is not among them."""
     needed = {step for _, step in program.stores} | set(program.norms)
-    read = set()
+    read: set[int] = set()
     for number, step in reversed(list(enumerate(program.steps))):
         if number in needed and step.op != "scalar":
             (read if step.op == "load" else needed).update(step.operands)

@@ -17,7 +17,7 @@ CACHE_LINE = 64
 def choose_tiles(
     loops: tuple[Loop, ...], run_bytes: int, only_if_it_pays: bool
 ) -> tuple[tuple[Loop, ...], tuple[int, int] | None]:
-    """The loops with the two tiled ones innermost, and the tile; None if there is nothing to tile."""
+    """The loops with the two tiled ones innermost, and the tile; None if none would help."""
     if len(loops) < 2 or run_bytes == 0:
         return loops, None
     *outer, writes_neighbours = loops
@@ -44,4 +44,15 @@ def position_in_tiles(numbers: Array, rows: int, columns: int, tile: tuple[int, 
     row, column = np.divmod(number, width)
     row += plane * rows + band * tile_rows
     result: Array = row * columns + tile_in_band * tile_columns + column
+    return result
+
+
+def number_in_tiles(positions: Array, rows: int, columns: int, tile: tuple[int, int]) -> Array:
+    """The inverse of `position_in_tiles`."""
+    plane, position = np.divmod(positions, rows * columns)
+    row, column = np.divmod(position, columns)
+    top, left = row - row % tile[0], column - column % tile[1]
+    height, width = np.minimum(tile[0], rows - top), np.minimum(tile[1], columns - left)
+    before_tile = (plane * rows + top) * columns + left * height
+    result: Array = before_tile + (row - top) * width + (column - left)
     return result

@@ -158,7 +158,8 @@ class DenseTensor(TensorStorage, Displayable):
         begin, end = integer(begin, "begin"), integer(end, "end")
         if begin < 0 or end > shape[axis]:
             raise OutOfRange(
-                f"Cannot slice {begin} to {end} from {self.label}: axis {axis} has size {shape[axis]}."
+                f"Cannot slice {begin} to {end} from {self.label}: axis {axis} has size"
+                f" {shape[axis]}."
             )
         if begin > end:
             raise InvalidArgument(f"A slice cannot begin at {begin}, after its end at {end}.")

@@ -12,8 +12,9 @@ from phisim.plans.geometry import Shape, checked_axis, checked_shape
 
 def index(shape: Shape, strides: Shape, key: Any, who: str) -> tuple[Shape, Shape, int]:
     """The shape and strides of `x[key]`, and how many elements past x's its first one lies."""
-    new_shape, new_strides, skipped = [], [], 0
-    axis = 0
+    new_shape: list[int] = []
+    new_strides: list[Any] = []
+    skipped = axis = 0
     for part in _one_part_for_each_axis(key, len(shape), who):
         if part is None:
             # Any stride is right for an axis of size 1. This one keeps the tensor contiguous.

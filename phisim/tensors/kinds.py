@@ -84,14 +84,16 @@ class StringTensor:
         self.holder = None if place is None else as_device(place).allocate(nbytes)
 
     def traits(self) -> Traits:
-        return Traits("string", self.holder and self.holder.place.name, "pstring", "PSTRING_UNION")
+        return Traits(
+            "string", self.holder.place.name if self.holder else None, "pstring", "PSTRING_UNION"
+        )
 
     def __repr__(self) -> str:
         return f"<StringTensor of {len(self.strings)}>"
 
 
 class TensorArray:
-    """A list of dense tensors that counts as one tensor. It is allocated only if all of them are."""
+    """A list of dense tensors that counts as one. It is allocated only if all of them are."""
 
     def __init__(self, tensors: Sequence[Any] = ()) -> None:
         if not isinstance(tensors, list | tuple):
@@ -111,7 +113,7 @@ def dense_traits(tensor: DenseTensor) -> Traits:
     shape = meta.shape or ()
     # Judged by address: the stride of a size-1 axis is never a reason to copy.
     contiguous = is_row_major(shape, meta.strides or ())
-    place = meta.holder and meta.holder.place.name
+    place = meta.holder.place.name if meta.holder else None
     return Traits("dense", place, meta.dtype, meta.layout, meta.use_gpudnn, contiguous, len(shape))
 
 

@@ -15,10 +15,11 @@ LoD = tuple[tuple[int, ...], ...]
 
 
 def as_lod(levels: Any) -> LoD:
-    """Any lists of offsets. As in Paddle, whether they make sense is not asked until they are used."""
+    """Any lists of offsets. As in Paddle, they are not checked until they are used."""
     if not isinstance(levels, list | tuple) or not all(hasattr(x, "__len__") for x in levels):
         raise InvalidArgument(
-            f"A LoD is a list of levels, each a list of offsets, such as [[0, 2, 5]], not {brief(levels)}."
+            "A LoD is a list of levels, each a list of offsets, such as [[0, 2, 5]], not"
+            f" {brief(levels)}."
         )
     return tuple(integers(level, "a LoD level", 0) for level in levels)
 

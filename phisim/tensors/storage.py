@@ -139,7 +139,7 @@ class TensorStorage:
 
     @property
     def place(self) -> Device | None:
-        return self.holder and self.holder.place
+        return self.holder.place if self.holder else None
 
     @property
     def address(self) -> int:
@@ -156,7 +156,7 @@ class TensorStorage:
 
     @property
     def is_contiguous(self) -> bool:
-        """Paddle's strict test: the strides are exactly the row-major ones, even on a size-1 axis."""
+        """Paddle's strict test: exactly the row-major strides, even on a size-1 axis."""
         return self.meta.is_contiguous
 
     @property
@@ -356,8 +356,8 @@ class TensorStorage:
     def _with_holder(self, action: str, meta: Meta, holder: Any) -> Self:
         if not isinstance(holder, Holder):
             raise InvalidArgument(
-                f"{action} needs a holder, such as y.holder or dev.allocate(n), not {brief(holder)}. "
-                "To drop the holder, call clear()."
+                f"{action} needs a holder, such as y.holder or dev.allocate(n), not"
+                f" {brief(holder)}. To drop the holder, call clear()."
             )
         if not meta.fits_in(holder):
             raise InvalidArgument(
@@ -436,10 +436,9 @@ class TensorStorage:
         memory: tuple[Any, ...] = (None, 0, 0, None, None, 0)
         if holder:
             memory = (holder.id, holder.address, holder.size, holder.place.name, *holder.position)
-        return TensorInfo(
-            *(self._id, self._name, meta.shape, meta.strides, meta.dtype, meta.itemsize),
-            *(meta.offset, meta.lod, counter.id, counter.version, *memory, values),
-        )
+        layout = (meta.shape, meta.strides, meta.dtype, meta.itemsize, meta.offset, meta.lod)
+        counted = (counter.id, counter.version)
+        return TensorInfo._make((self._id, self._name, *layout, *counted, *memory, values))
 
 
 def _dtype_name(dtype: Any) -> str:

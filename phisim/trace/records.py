@@ -42,7 +42,7 @@ def encode(trace_events: list[Event], batch_size: int) -> Iterator[list[Any]]:
 
     def add_record(item: Any) -> int:
         record = [type(item).__name__]
-        record += [field(getattr(item, name)) for name in _field_types(type(item))]
+        record += [field(getattr(item, name)) for name in _field_types(item.__class__)]
         batch.append(record)
         return written + len(batch) - 1
 
@@ -87,7 +87,7 @@ def decode(batches: Iterable[Any]) -> list[Event]:
 
 
 @cache
-def _field_types(kind: type) -> dict[str, Any]:
+def _field_types(kind: Any) -> dict[str, Any]:
     return typing.get_type_hints(kind)
 
 

@@ -9,8 +9,8 @@ from types import CodeType, FrameType
 
 from phisim.trace.events import Source
 
-# The course and the commands use phisim as any user would, so their lines count as user code.
-_LIBRARY = re.compile(r"phisim(?!\.(course|cli|explore)\b)(\.|$)|contextlib$")
+# The demo and the explorers use phisim as any user would, so their lines count as user code.
+_LIBRARY = re.compile(r"phisim(?!\.(course.demo|explore)\b)(\.|$)|contextlib$")
 _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+|^<ipython-input")
 # The folders of an absolute path: in quotes, where they may hold spaces, or bare.
 _FOLDERS = re.compile(

@@ -24,8 +24,9 @@ class Trace(Displayable):
     [512]
     """
 
-    def __init__(self, events: list[Event] | None = None) -> None:
+    def __init__(self, events: list[Event] | None = None, default_view: str = "trace") -> None:
         self.events: list[Event] = events or []
+        self.default_view = default_view
 
     def of(self, event_type: type[E]) -> list[E]:
         """The events of one type, from `ps.events`."""
@@ -48,7 +49,7 @@ class Trace(Displayable):
 
     def summary(self) -> str:
         kinds = Counter(map(type, self.events))
-        launches = sum(len(event.plan.launches) for event in self.of(Apply))
+        launches = sum(len(event.plan.launches) for event in self.of(Apply)) if kinds[Apply] else 0
         counts = [
             (kinds[Allocate], "allocation"),
             (kinds[Copy], "copy"),

@@ -25,7 +25,7 @@ def pytest_generate_tests(metafunc):
 
 
 class Tally:
-    """Counts one case's steps that were the same, and those that departed under each quirk's rule."""
+    """Counts one case's steps that were the same, and those that departed, by rule."""
 
     def __init__(self):
         self.counts = Counter()

@@ -67,9 +67,10 @@ def check(
                 tensor.dtype,
             ):
                 raise InvalidArgument(
-                    f"{name!r} of parameter {i} must be a {tensor.dtype} array of shape {tensor.shape}."
+                    f"{name!r} of parameter {i} must be a {tensor.dtype} array of shape"
+                    f" {tensor.shape}."
                 )
-            copies.append((tensor, np.require(array, requirements="AE")))
+            copies.append((tensor, np.require(array, requirements="A")))
     steps = np.array(
         [integer(entry["step"], "A step count", 0) for entry in saved["state"]], np.int64
     )

@@ -16,7 +16,7 @@ Writes = dict[str, Value]
 
 
 def _weight(param: Value, master: Value) -> Value:
-    """The master copy, unless it no longer rounds to the parameter: then someone has changed that."""
+    """The master copy, unless it no longer rounds to the parameter: then that has been changed."""
     if master is None:
         return param
     return np.where(master.astype(param.dtype) == param, master, param)

@@ -229,8 +229,8 @@ class Optimizer:
         for i, (now, then) in enumerate(zip(params.forms, self._forms, strict=True)):
             if str(now) != str(then):
                 raise PreconditionNotMet(
-                    f"{params.describe(i)} was {then} when the optimizer was made, and is now {now}. "
-                    "Make a new optimizer."
+                    f"{params.describe(i)} was {then} when the optimizer was made, and is now"
+                    f" {now}. Make a new optimizer."
                 )
         self._forms = params.forms
 

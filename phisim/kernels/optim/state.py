@@ -1,4 +1,4 @@
-"""An optimizer's own tensors: for each kind of state, one fused buffer with a slot per parameter."""
+"""An optimizer's state: for each kind, one fused buffer with a slot per parameter."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ class Group:
         forms = [params.forms[i] for i in positions]
         dtype = dtypes.widened(forms[0].dtype)
         if dtype != forms[0].dtype:
-            # A master of 0 rounds to no other weight, so the first step takes the parameter's value.
+            # A master of 0 rounds to no other weight, so the first step takes the parameter.
             state_names = [*state_names, "master"]
 
         packing = plan_packing(

@@ -1,0 +1,50 @@
+"""phisim lab"""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phisim import words
+from phisim.course import notebooks
+
+
+def lab(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(help="Where to keep your copy of the course.", show_default="phisim-course"),
+    ] = None,
+    port: Annotated[int, typer.Option(help="The first port to try.", min=0, max=65535)] = 8888,
+    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+) -> None:
+    """Open the course in JupyterLab. Notebooks that you have already are never overwritten."""
+    if folder is None and notebooks.is_checkout():
+        folder = notebooks.source_folder()
+    else:
+        folder = (folder or Path("phisim-course")).expanduser()
+        copied, kept = notebooks.copy_missing(folder)
+        print(
+            f"Copied {words.count(copied, 'notebook')} into {folder}, and kept your {kept}.",
+            flush=True,
+        )
+
+    from jupyterlab.labapp import LabApp
+
+    LabApp.launch_instance(_arguments(folder, port, browser))  # type: ignore[no-untyped-call]
+
+
+def _arguments(folder: Path, port: int, browser: bool) -> list[str]:
+    # The server is a shell for whoever reaches it. So it listens on loopback only, and has a token
+    # even if the user's own Jupyter settings turn tokens off. These are not process arguments, so
+    # other users cannot see the token.
+    return [
+        "--ip=127.0.0.1",
+        f"--port={port}",
+        f"--IdentityProvider.token=t{secrets.token_hex(24)}",
+        f"--ServerApp.root_dir={folder.resolve()}",
+        f"--LabApp.open_browser={browser}",
+        "--LabApp.default_url=/lab/tree/00_tour.ipynb",
+        *["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ]

@@ -1,0 +1,36 @@
+"""phisim show"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phisim.errors import InvalidArgument
+from phisim.trace.trace import load
+from phisim.views.choose import view_of
+from phisim.views.of_trace import VIEWS
+from phisim.views.view import checked_suffix
+
+
+def show(
+    trace: Annotated[Path, typer.Argument(help="A file written by trace.save().")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help=".html, .png, .svg or .pdf.", show_default="TRACE.html"
+        ),
+    ] = None,
+    view: Annotated[str, typer.Option(help=", ".join(VIEWS) + ".")] = "trace",
+    index: Annotated[int | None, typer.Option(help="Which of that view's calls or pools.")] = None,
+    step: Annotated[int | None, typer.Option(help="The step to draw in a picture, from 0.")] = None,
+    theme: Annotated[str, typer.Option(help="light or dark, for a picture.")] = "light",
+) -> None:
+    """Render a saved trace as an offline page or a picture."""
+    if output:
+        checked_suffix(output)
+    shown = view_of(load(trace), view, **({} if index is None else {"index": index}))
+    output = output or trace.with_name(trace.name + ".html")
+    if output.resolve() == trace.resolve():
+        raise InvalidArgument(f"{output} is the trace itself. Choose another name for the output.")
+    shown.save(output, step, theme)
+    print(f"Wrote {output}: {repr(shown)[1:-1]}")

@@ -1,0 +1,161 @@
+"""Scenes as one compressed block of bytes, which is all that the player is given.
+
+The block is a 4-byte length, that much JSON, and then the arrays that the JSON refers to.
+"""
+
+import json
+import zlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from phisim.views import palette
+from phisim.views.scene import COLUMNS, WIDTH, Layer, Panel, Scene
+from phisim.views.text import Lookup, Text, Via, printable
+
+_SHORT = 64  # A column up to this length is simply a JSON list.
+
+
+def pack(scenes: Sequence[Scene], first: int = 0) -> bytes:
+    packer = _Packer()
+    header = {
+        "width": WIDTH,
+        "themes": palette.THEMES,
+        "roles": {
+            name.lower(): getattr(palette, name)
+            for name in ("PAPER", "INK", "MUTED", "RULE", "WELL", "ACCENT")
+        },
+        "labelOn": palette.LABEL_ON,
+        "first": first,
+        "scenes": [packer.scene(scene) for scene in scenes],
+        "strings": packer.strings,
+    }
+    text = json.dumps(header, separators=(",", ":"), allow_nan=False).encode()
+    text += b" " * (-(len(text) + 4) % 8)
+    parts = [len(text).to_bytes(4, "little") + text, *packer.buffers]
+    with ThreadPoolExecutor() as threads:
+        pieces = list((threads.map if packer.length > 2**20 else map)(_deflated, parts))
+    return b"".join([*pieces, zlib.compressobj(wbits=-15).flush()])
+
+
+def _deflated(part: Any) -> bytes:
+    """Raw deflate that does not end the stream, so that pieces made apart can be joined."""
+    compressor = zlib.compressobj(1, wbits=-15)
+    return compressor.compress(part) + compressor.flush(zlib.Z_SYNC_FLUSH)
+
+
+class _Packer:
+    def __init__(self) -> None:
+        self.buffers: list[Any] = []
+        self.strings: list[list[str]] = []
+        self.length = 0
+        # By id, so that what several layers share is sent once. The entry keeps that id in use.
+        self._seen: dict[int, tuple[object, Any]] = {}
+
+    def scene(self, scene: Scene) -> dict[str, Any]:
+        panels = [(panel, panel.layers()) for panel in (*scene.panels, scene.page)]
+        layers = [layer for _, its_layers in panels for layer in its_layers]
+        return {
+            "view": scene.view,
+            "title": printable(scene.title),
+            "height": scene.height,
+            "steps": scene.steps,
+            "poster": int(scene.poster),
+            "captions": self.text(scene.captions),
+            "focus": self.column(scene.focus),
+            "panels": [self.panel(panel, its_layers) for panel, its_layers in panels],
+            "links": [
+                [layers.index(link.source), layers.index(link.target), link.lane]
+                for link in scene.links
+                if link.source.count and link.target.count
+            ],
+        }
+
+    def panel(self, panel: Panel, layers: list[Layer]) -> dict[str, Any]:
+        return {
+            "box": list(map(float, panel.box)),
+            "home": list(map(float, (*panel.x_range, *panel.y_range))),
+            "zoom": panel.zoom,
+            "xAxis": panel.x_axis and panel.x_axis._asdict(),
+            "yAxis": panel.y_axis and panel.y_axis._asdict(),
+            "layers": [self.layer(layer) for layer in layers],
+        }
+
+    def layer(self, layer: Layer) -> dict[str, Any]:
+        return {
+            **layer.style._asdict(),
+            "count": layer.count,
+            "columns": {name: self.column(getattr(layer, name)) for name in COLUMNS},
+            "label": layer.label and self.text(layer.label),
+            "hover": layer.hover and self.text(layer.hover),
+        }
+
+    def text(self, text: Text) -> dict[str, Any]:
+        return {
+            "templates": text.templates,
+            "which": self.column(text.which),
+            "columns": {
+                name: {
+                    "strings": self.table(column.strings),
+                    "values": self.column(column.positions),
+                }
+                if isinstance(column, Lookup)
+                else {"values": self.column(column)}
+                for name, column in text.columns.items()
+            },
+            "tail": text.tail and [text.tail[0], self.table(text.tail[1])],
+        }
+
+    def table(self, strings: Sequence[str]) -> Any:
+        if id(strings) not in self._seen:
+            self._seen[id(strings)] = (strings, len(self.strings))
+            self.strings.append(list(map(printable, strings)))
+        return self._seen[id(strings)][1]
+
+    def column(self, column: Any) -> Any:
+        if isinstance(column, range):
+            return {"range": [column.start, column.step, len(column)]}
+        if isinstance(column, Via):
+            return {"of": self.column(column.values), "via": self.column(column.positions)}
+        if id(column) not in self._seen:
+            self._seen[id(column)] = (column, self._array(np.asarray(column)))
+        return self._seen[id(column)][1]
+
+    def _array(self, array: Any) -> Any:
+        if array.dtype.kind == "b":
+            array = array.astype(np.uint8)
+        if array.size <= _SHORT:
+            return array.tolist()
+        low, high = array.min().item(), array.max().item()
+        if low == high:
+            return low
+        # The player undoes these: values = running total (if `sums`) of what is stored, x `unit`.
+        reference: dict[str, Any] = {
+            "at": self.length,
+            "length": array.size,
+            "unit": 1,
+            "sums": False,
+        }
+        if (array[1:] >= array[:-1]).all() and (
+            array.dtype.kind != "f" or not (array * 2 % 1).any()
+        ):
+            if array.dtype.kind == "f":  # Halves, such as the middles of steps.
+                array, reference["unit"] = (array * 2).astype(np.int64), 0.5
+            array, reference["sums"] = np.diff(array.astype(np.int64), prepend=0), True
+        dtype = array.dtype
+        if dtype.kind != "f":
+            bits = int(np.bitwise_or.reduce(array))
+            zeros = (
+                bits & -bits
+            ).bit_length() - 1  # Sizes and offsets are mostly multiples of 256.
+            array, reference["unit"] = array >> zeros, reference["unit"] * 2**zeros
+            dtype = np.result_type(*map(np.min_scalar_type, (array.min(), array.max())))
+            dtype = (
+                np.dtype(np.float64) if dtype.itemsize == 8 else dtype
+            )  # JavaScript's own number.
+        data = np.ascontiguousarray(array, dtype.newbyteorder("<"))
+        self.buffers += [data, bytes(-data.nbytes % 8)]
+        self.length += data.nbytes + -data.nbytes % 8
+        return {"type": dtype.name, **reference}

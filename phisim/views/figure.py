@@ -1,0 +1,384 @@
+"""Draws one step of a scene with matplotlib. player/painter.js draws the same on a canvas."""
+
+import io
+import math
+import warnings
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from PIL import Image
+
+from phisim import words
+from phisim.dtypes import Array
+from phisim.views import lettering, palette
+from phisim.views.scene import MARGIN, WIDTH, Layer, Panel, Scene, Style
+from phisim.views.text import at, printable
+
+_MANY, _ROOMY, _FAINT, _SMALLEST_RING = 3000, 7, 0.28, 7
+_TITLE_HEIGHT, _CAPTION_SIZE = 34, 16
+# Text stays text in an SVG, and the same scene always gives the same bytes.
+_SETTINGS: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "phisim",
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+}
+_NO_METADATA = {
+    "png": {"Software": None},
+    "svg": {"Date": None, "Creator": None},
+    "pdf": {"CreationDate": None},
+}
+
+
+def render(scene: Scene, step: int, theme: str, kind: str, density: float) -> bytes:
+    with (
+        matplotlib.rc_context({**matplotlib.rcParamsDefault, **_SETTINGS}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # It is drawn as a box, which says so.
+        caption = lettering.wrapped(scene.captions[step], WIDTH - 2 * MARGIN - 24, _CAPTION_SIZE)
+        painter = _Painter(scene, step, theme, density, extra_height=22 * len(caption) + 26)
+        painter.paint()
+        painter.frame_with(printable(f"{scene.view}: {scene.title}"), caption)
+        stream = io.BytesIO()
+        painter.figure.savefig(stream, format=kind, dpi=72 * density, metadata=_NO_METADATA[kind])
+    return stream.getvalue()
+
+
+def compact(png: bytes) -> bytes:
+    """The picture in 256 colours, which looks the same and keeps a notebook a third of the size."""
+    stream = io.BytesIO()
+    image = Image.open(io.BytesIO(png)).convert("RGB")
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(stream, "PNG")
+    return stream.getvalue()
+
+
+class _Painter:
+    """One unit of the page is one point."""
+
+    def __init__(
+        self, scene: Scene, step: int, theme: str, density: float, extra_height: float
+    ) -> None:
+        self.scene, self.step, self.density = scene, step, density
+        self.colors = to_rgba_array(palette.THEMES[theme])
+        bottom = scene.height + extra_height
+        size = (WIDTH / 72, (bottom + _TITLE_HEIGHT) / 72)
+        self.figure = Figure(size, facecolor=tuple(self.colors[palette.PAPER]))
+        self.axes = self.figure.add_axes(
+            (0, 0, 1, 1), xlim=(0, WIDTH), ylim=(bottom, -_TITLE_HEIGHT)
+        )
+        self.axes.set_axis_off()
+        self.axes.set_autoscale_on(False)
+        self.depth = 0
+
+    def above(self) -> int:
+        self.depth += 1
+        return self.depth
+
+    def paint(self) -> None:
+        group = at(self.scene.focus, self.step)
+        lit: dict[Layer, Array] = {}
+        for panel in (*self.scene.panels, self.scene.page):
+            self.draw_axes(panel)
+            for layer in panel.layers():
+                shown = self.shown(layer)
+                boxes = _on_page(panel, layer, shown)
+                self.draw_layer(panel, layer, shown, boxes)
+                if group >= 0:
+                    lit[layer] = boxes[
+                        (_pick(layer.group, shown) == group) | (_pick(layer.family, shown) == group)
+                    ]
+        for boxes in lit.values():
+            sizes = np.maximum(boxes[:2000, 2:], _SMALLEST_RING)
+            rings = np.hstack([boxes[:2000, :2] + (boxes[:2000, 2:] - sizes) / 2, sizes])
+            self.strokes(_corners(rings)[:, [0, 1, 2, 3, 0, 1]], self.colors[palette.INK], 2.5)
+        for link in self.scene.links:
+            if (
+                link.lane is not None
+                and len(lit.get(link.source, ()))
+                and len(lit.get(link.target, ()))
+            ):
+                self.draw_link(lit[link.source], lit[link.target], link.lane)
+
+    def shown(self, layer: Layer) -> Array:
+        marks = np.arange(layer.count)
+        if layer.style.by_step:
+            marks = marks[: self.step + 1][-1:]
+        is_shown = (_pick(layer.start, marks) <= self.step) & (self.step < _pick(layer.stop, marks))
+        result: Array = marks[
+            is_shown & ((_pick(layer.w, marks) != 0) | (layer.style.kind == "line"))
+        ]
+        return result
+
+    def draw_layer(self, panel: Panel, layer: Layer, marks: Array, boxes: Array) -> None:
+        kind = layer.style.kind
+        if not len(marks):
+            return
+        if kind in ("area", "curve"):
+            return self.draw_series(panel, layer, boxes)
+        tones = _pick(layer.color, marks).astype(int)
+        is_ripe = _pick(layer.ripe, marks) <= self.step
+        if len(marks) > _MANY:
+            small = (boxes[:, 2] < _ROOMY) | (boxes[:, 3] < _ROOMY)
+            if kind in ("box", "hatch") and small.any():
+                alpha = np.where(is_ripe[small], 1, _FAINT) * (1 if kind == "box" else 0.5)
+                self.rasterize(panel, boxes[small], tones[small], alpha)
+            marks, boxes, tones, is_ripe = (
+                column[~small] for column in (marks, boxes, tones, is_ripe)
+            )
+        colors = self.colors[tones]
+        colors[:, 3] = np.where(is_ripe, 1, _FAINT)
+        self.draw_shapes(layer.style, boxes, colors)
+        for k in (
+            np.flatnonzero(
+                (boxes[:, 2] > layer.style.label_room)
+                & (boxes[:, 3] > 7)
+                & (is_ripe | (kind == "text"))
+            )
+            if layer.label
+            else ()
+        ):
+            assert layer.label is not None
+            x, y, w, h = boxes[k]
+            box = {"under": (x, y + 7, w, h - 7), "beside": (x, y, w - 8, h)}.get(
+                kind, (x, y, w, h)
+            )
+            tone = {"box": palette.LABEL_ON[tones[k]], "text": tones[k]}.get(kind, palette.INK)
+            self.label(layer.label[marks[k]], box, tone, layer.style, colors[k, 3])
+        return None
+
+    def draw_shapes(self, style: Style, boxes: Array, colors: Array) -> None:
+        x, y, w, h = boxes.T
+        if style.kind == "box":
+            gap_x, gap_y = np.where(w > 5, 0.6, 0), np.where(h > 5, 0.6, 0)
+            inner = [
+                x + gap_x,
+                y + gap_y,
+                np.maximum(w - 2 * gap_x, 0.8),
+                np.maximum(h - 2 * gap_y, 0.8),
+            ]
+            self.fills(_corners(np.stack(inner, axis=1)), colors)
+        elif style.kind in ("frame", "dashed"):
+            visible = np.minimum(w, h) > 3
+            dashes = (
+                (0, (4 / style.weight, 3 / style.weight)) if style.kind == "dashed" else "solid"
+            )
+            self.strokes(
+                _corners(boxes[visible])[:, [0, 1, 2, 3, 0]], colors[visible], style.weight, dashes
+            )
+        elif style.kind == "hatch":
+            stripes = [_stripes(*box) for box in boxes.tolist()]
+            self.strokes(
+                [s for each in stripes for s in each],
+                np.repeat(colors, list(map(len, stripes)), axis=0),
+                1.3,
+            )
+        elif style.kind != "text":
+            right, edge = x + np.maximum(w - 1, 1), x + w
+            points = {
+                "line": [(x, y), (edge, y + h)],
+                "under": [(x + 1, y + 1), (x + 1, y + 6), (right, y + 6), (right, y + 1)],
+                "beside": [
+                    (edge - 1, y + 2),
+                    (edge - 7, y + 2),
+                    (edge - 7, y + h - 2),
+                    (edge - 1, y + h - 2),
+                ],
+            }[style.kind]
+            self.strokes(
+                np.array(points).transpose(2, 0, 1),
+                colors,
+                style.weight if style.kind == "line" else 2,
+            )
+
+    def fills(self, polygons: Any, colors: Any) -> None:
+        if len(polygons):
+            self.axes.add_collection(
+                PolyCollection(polygons, facecolors=colors, linewidths=0, zorder=self.above()),
+                autolim=False,
+            )
+
+    def strokes(self, lines: Any, colors: Any, weight: float, dashes: Any = "solid") -> None:
+        if len(lines):
+            collection = LineCollection(
+                lines, colors=colors, linewidths=weight, linestyles=dashes, zorder=self.above()
+            )
+            self.axes.add_collection(collection, autolim=False)
+
+    def rasterize(self, panel: Panel, boxes: Array, tones: Array, alpha: Array) -> None:
+        """Marks too small for outlines and labels go into one image, however many there are."""
+        left, top, width, height = panel.box
+        shape = np.array([math.ceil(width * self.density), math.ceil(height * self.density)])
+        first = np.clip(((boxes[:, :2] - (left, top)) * self.density).astype(int), 0, shape - 1)
+        end = np.clip(
+            ((boxes[:, :2] + boxes[:, 2:] - (left, top)) * self.density).astype(int),
+            first + 1,
+            shape,
+        )
+        owner = np.full(shape[::-1], -1)
+        is_dot = (end - first).max(axis=1) == 1
+        owner[first[is_dot, 1], first[is_dot, 0]] = np.flatnonzero(is_dot)
+        # Of the marks that cover the very same pixels, only the last can be seen.
+        rest = np.flatnonzero(~is_dot)[::-1]
+        footprints = np.ravel_multi_index((*first[rest].T, *end[rest].T), (*shape + 1, *shape + 1))
+        rest = np.sort(rest[np.unique(footprints, return_index=True)[1]])
+        for k, (x0, y0), (x1, y1) in zip(
+            rest.tolist(), first[rest].tolist(), end[rest].tolist(), strict=True
+        ):
+            owner[y0:y1, x0:x1] = k
+        image = self.colors[tones[owner]]
+        image[..., 3] = np.where(owner >= 0, alpha[owner], 0)
+        extent = (left, left + width, top + height, top)
+        self.axes.imshow(
+            image, extent=extent, aspect="auto", interpolation="nearest", zorder=self.above()
+        )
+
+    def draw_series(self, panel: Panel, layer: Layer, boxes: Array) -> None:
+        # Where steps share a pixel, its highest value is kept.
+        firsts = np.flatnonzero(np.diff(np.floor(boxes[:, 0]), prepend=-1))
+        edges = np.append(boxes[firsts, 0], boxes[-1, 0] + boxes[-1, 2])
+        points = np.stack(
+            [np.repeat(edges, 2)[1:-1], np.repeat(np.minimum.reduceat(boxes[:, 1], firsts), 2)],
+            axis=1,
+        )
+        base = panel.box[1] + panel.box[3]
+        if layer.style.kind == "curve":
+            self.strokes([points], self.colors[layer.color], layer.style.weight)
+        else:
+            self.fills([[(edges[0], base), *points, (edges[-1], base)]], self.colors[layer.color])
+
+    def draw_link(self, sources: Array, targets: Array, lane: float) -> None:
+        x0, x1 = (
+            (boxes[:, 0].min() + (boxes[:, 0] + boxes[:, 2]).max()) / 2
+            for boxes in (sources, targets)
+        )
+        x1 = min(x1, targets[:, 0].min() + 14)  # Clear of the target's label.
+        y0, y1 = (sources[:, 1] + sources[:, 3]).max(), targets[:, 1].min() - 2
+        self.strokes(
+            [[(x0, y0), (x0, lane), (x1, lane), (x1, y1 - 6)]], self.colors[palette.ACCENT], 2
+        )
+        self.fills([[(x1 - 5, y1 - 8), (x1 + 5, y1 - 8), (x1, y1)]], self.colors[palette.ACCENT])
+
+    def label(self, text: str, box: Any, tone: int, style: Style, alpha: float = 1) -> None:
+        x, y, w, h = box
+        size = min(style.size, round(h - 1, 1))
+        if size < lettering.SMALLEST:
+            return
+        room = w - (0 if style.kind == "text" else min(w / 12, 6))
+        lines = text.split("\n")[: max(int(h / (size * 1.15)), 1)]
+        anchor = {"left": x + (w - room) / 2, "center": x + w / 2, "right": x + (w + room) / 2}[
+            style.align
+        ]
+        for k, line in enumerate(lines):
+            shown, its_size = lettering.fitted(line, room, style.font, size)
+            middle = y + h / 2 + (k - (len(lines) - 1) / 2) * size * 1.2
+            if shown and style.plate and tone == palette.INK:
+                wide = min(lettering.width(shown, style.font, its_size) + 8, w - 2)
+                plate = np.array([[anchor - wide / 2, middle - size * 0.62, wide, size * 1.24]])
+                self.fills(_corners(plate), self.colors[palette.PAPER])
+            self.write(shown, anchor, middle, tone, style._replace(size=its_size), alpha)
+
+    def write(
+        self, text: str, x: float, y: float, tone: int, style: Style, alpha: float = 1
+    ) -> None:
+        if text:
+            font = lettering.properties(style.font, style.size)
+            options = {
+                "ha": style.align,
+                "color": self.colors[tone],
+                "alpha": alpha,
+                "zorder": self.above(),
+            }
+            self.axes.text(
+                x, y + 0.34 * style.size, text, fontproperties=font, parse_math=False, **options
+            )
+
+    def draw_axes(self, panel: Panel) -> None:
+        left, top, width, height = panel.box
+        small, rules = Style("text", 12, "right"), []
+        if panel.x_axis:
+            base, (x0, x1) = top + height + 2, panel.x_range
+            title_start = left + width - lettering.width(panel.x_axis.title, "sans", 12)
+            rules.append([(left, base), (left + width, base)])
+            self.write(panel.x_axis.title, left + width, base + 13, palette.MUTED, small)
+            for value, label in _ticks(x0, x1, width / 95, panel.x_axis.unit):
+                x, half = (
+                    left + (value - x0) / (x1 - x0) * width,
+                    lettering.width(label, "sans", 12) / 2,
+                )
+                rules.append([(x, base), (x, base + 4)])
+                if x + half + 10 < title_start:
+                    self.write(label, max(x, half + 4), base + 13, palette.MUTED, Style("text", 12))
+        if panel.y_axis:
+            y0, y1 = panel.y_range
+            for value, label in _ticks(min(y0, y1), max(y0, y1), height / 21, panel.y_axis.unit):
+                y = top + (value - y0) / (y1 - y0) * height
+                rules.append([(left - 5, y), (left - 1, y)])
+                self.write(
+                    f"{panel.y_axis.title} {label}".strip(), left - 8, y, palette.MUTED, small
+                )
+        self.strokes(rules, self.colors[palette.RULE], 1)
+
+    def frame_with(self, title: str, caption: list[str]) -> None:
+        """What the player shows around its canvas: the title, the step and the caption."""
+        scene, room = self.scene, WIDTH - 2 * MARGIN
+        self.label(
+            title, (MARGIN, -28, room - 190, 24), palette.INK, Style("text", 17, "left", "bold")
+        )
+        if scene.steps > 1:
+            counter = f"step {self.step + 1:,} of {scene.steps:,}"
+            self.write(counter, WIDTH - MARGIN, -16, palette.MUTED, Style("text", 13, "right"))
+        boxes = np.array([[MARGIN, scene.height + 4, w, 22 * len(caption) + 12] for w in (room, 4)])
+        self.fills(_corners(boxes), self.colors[[palette.WELL, palette.ACCENT]])
+        for k, line in enumerate(caption):
+            box = (MARGIN + 14, scene.height + 10 + 22 * k, room - 20, 22)
+            self.label(line, box, palette.INK, Style("text", _CAPTION_SIZE, "left"))
+
+
+def _pick(column: Any, marks: Array) -> Array:
+    if isinstance(column, range):
+        return np.asarray(column.start + marks * column.step)
+    return np.asarray(column)[marks] if np.ndim(column) else np.broadcast_to(column, marks.shape)
+
+
+def _on_page(panel: Panel, layer: Layer, marks: Array) -> Array:
+    """Rows of (x, y, w, h). Only a line keeps the sign of its width and height."""
+    left, top, width, height = panel.box
+    (x0, x1), (y0, y1) = panel.x_range, panel.y_range
+    scale_x, scale_y = width / (x1 - x0), height / (y1 - y0)
+    x, y, w, h = (
+        _pick(column, marks).astype(float) for column in (layer.x, layer.y, layer.w, layer.h)
+    )
+    y, h = top + (y - y0) * scale_y, h * scale_y
+    if layer.style.kind != "line":
+        y, h = y + np.minimum(h, 0), np.abs(h)
+    return np.stack([left + (x - x0) * scale_x, y, w * scale_x, h], axis=1)
+
+
+def _corners(boxes: Array) -> Array:
+    x, y, w, h = boxes.T
+    return np.array([(x, y), (x + w, y), (x + w, y + h), (x, y + h)]).transpose(2, 0, 1)
+
+
+def _stripes(x: float, y: float, w: float, h: float) -> list[Any]:
+    """Diagonals that rise to the right, cut to the box."""
+    spans = ((k, max(k, 0), min(k + h, w)) for k in np.arange(-h, w, 7).tolist())
+    return [[(x + a, y + h - (a - k)), (x + b, y + h - (b - k))] for k, a, b in spans if a < b]
+
+
+def _ticks(low: float, high: float, wanted: float, unit: str) -> list[tuple[float, str]]:
+    rough = max((high - low) / wanted, 1)
+    decade = 10 ** math.floor(math.log10(rough))
+    gap = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= rough)
+    if unit == "bytes":
+        gap = 2 ** math.ceil(math.log2(rough))
+    shift = 0.5 if unit == "index" else 0
+    values = range(math.ceil((low - shift) / gap) * gap, math.floor(high - shift) + 1, gap)
+    rounds = unit == "bytes" and gap * 100 >= abs(high)
+    return [(value + shift, words.size(value) if rounds else f"{value:,}") for value in values]

@@ -1,0 +1,62 @@
+"""The player's code, and one HTML page that holds it together with a view's scenes."""
+
+import base64
+import html
+import re
+from functools import cache
+from importlib import resources
+
+from phisim.views.text import printable
+
+# Each after those that it imports.
+_MODULES = ("text", "document", "geometry", "dense", "painter", "controls", "player")
+
+_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline';
+    img-src data:">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>{css}</style>
+</head>
+<body class="phisim-page">
+<script type="application/octet-stream" id="scenes">{document}</script>
+<script type="module">
+{script}
+const encoded = atob(document.getElementById("scenes").textContent);
+const bytes = new Uint8Array(encoded.length);
+for (let i = 0; i < bytes.length; i++) bytes[i] = encoded.charCodeAt(i);
+const player = new Player(document.body);
+await player.load(bytes);
+player.ui.root.focus();
+</script>
+</body>
+</html>
+"""
+
+
+def _read(name: str) -> str:
+    return (resources.files("phisim.views") / "player" / name).read_text(encoding="utf-8")
+
+
+@cache
+def script() -> str:
+    """The modules joined into one, since a widget or a lone page has nowhere to import from."""
+    joined = "\n".join(_read(f"{name}.js") for name in _MODULES)
+    return re.sub(r"^import [^;]*;\n", "", joined, flags=re.MULTILINE)
+
+
+@cache
+def style() -> str:
+    return _read("player.css")
+
+
+def as_html(document: bytes, title: str) -> str:
+    encoded = base64.b64encode(document).decode()
+    return _PAGE.format(
+        title=html.escape(printable(title)), css=style(), script=script(), document=encoded
+    )

@@ -1,0 +1,60 @@
+// Spells out the templates of views/text.py. A test checks that the two agree.
+
+const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB"];
+
+function commas(number, options = { maximumFractionDigits: 0 }) {
+  return number.toLocaleString("en-US", { roundingMode: "halfEven", ...options });
+}
+
+export function size(bytes) {
+  if (Math.abs(bytes) < 16 * 1024) return `${commas(bytes)} B`;
+  let [value, unit] = [bytes / 1024, 0];
+  while (Math.abs(value) >= 1024 && unit < UNITS.length - 1)
+    [value, unit] = [value / 1024, unit + 1];
+  const digits = Math.abs(value) >= 100 ? undefined : { maximumSignificantDigits: 3 };
+  return `${commas(value, digits)} ${UNITS[unit]}`;
+}
+
+export function spell(number, style) {
+  if (style === "size") return size(number);
+  if (style === "hex") return `0x${number.toString(16)}`;
+  if (!style) return commas(number);
+  if (number === 1) return `1 ${style}`;
+  if (style.endsWith("copy")) return `${commas(number)} ${style.slice(0, -1)}ies`;
+  return `${commas(number)} ${style}${/(ch|s)$/.test(style) ? "es" : "s"}`;
+}
+
+/** A column is an array, or one number that stands for every item. */
+export function at(column, i) {
+  return typeof column === "number" ? column : column[i];
+}
+
+export function textAt(text, i) {
+  if (!text) return "";
+  if (text.tail && i >= text.tail.from) return text.tail.strings[i - text.tail.from];
+  return text.templates[at(text.which, i)].replace(
+    /\{(\w+)(?::([\w -]+))?\}/g,
+    (_, name, style) => {
+      const { values, strings } = text.columns[name];
+      return strings ? strings[at(values, i)] : spell(at(values, i), style);
+    },
+  );
+}
+
+/** Round positions along an axis, as [position, label], about `wanted` of them. */
+export function ticks(low, high, wanted, unit) {
+  const rough = Math.max((high - low) / wanted, 1);
+  const decade = 10 ** Math.floor(Math.log10(rough));
+  const gap =
+    unit === "bytes"
+      ? 2 ** Math.ceil(Math.log2(rough))
+      : decade * [1, 2, 5, 10].find((factor) => decade * factor >= rough);
+  const shift = unit === "index" ? 0.5 : 0;
+  const found = [];
+  for (let value = Math.ceil((low - shift) / gap) * gap; value + shift <= high; value += gap) {
+    // Zoomed far in, rounded sizes would all read the same.
+    const rounds = unit === "bytes" && gap * 100 >= Math.abs(high);
+    found.push([value + shift, rounds ? size(value + 0) : commas(value + 0)]);
+  }
+  return found;
+}

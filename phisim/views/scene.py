@@ -1,0 +1,203 @@
+"""A scene: panels of marks, held as columns, and a caption for each step.
+
+The page is WIDTH units wide, with y pointing down. A panel is a rectangle of the page that has
+coordinates of its own and may be zoomed. The renderers know scenes and nothing else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from phisim.views import palette
+from phisim.views.text import Text
+
+WIDTH = 960
+MARGIN = 16
+FOREVER = 2**31 - 1
+
+
+class Style(NamedTuple):
+    """What all marks of a layer have in common."""
+
+    # "box"; "frame" (its outline), "dashed", "hatch"; "text"; "line" from (x, y) by (w, h);
+    # "under" and "beside" (brackets); "area" and "curve" (a series of steps through x and y).
+    kind: str
+    size: float = 14
+    align: str = "center"
+    font: str = "sans"  # Or "bold" or "mono".
+    weight: float = 1  # Of lines.
+    by_step: bool = False  # Mark i is the only one shown at step i. The last stays after that.
+    plate: bool = False  # Text in the ink colour gets a plate of paper, to be read over anything.
+    label_room: float = 6  # No label is tried on a narrower mark, so that a grid has all or none.
+
+
+@dataclass(eq=False)
+class Layer:
+    """Marks of one style. Each column is an array, a range, or one number for all."""
+
+    style: Style
+    x: Any
+    y: Any
+    w: Any
+    h: Any
+    color: Any = palette.INK
+    start: Any = 0  # A mark is shown for steps start <= step < stop...
+    stop: Any = FOREVER
+    ripe: Any = 0  # ... and before this step it is faint and has no label.
+    group: Any = -1  # Marks light up together with their group, or their family.
+    family: Any = -1
+    opens: Any = -1  # A click opens this scene of the view...
+    opens_at: Any = 0  # ... at this step.
+    label: Text | None = None
+    hover: Text | None = None
+
+    @property
+    def count(self) -> int:
+        columns = (getattr(self, name) for name in COLUMNS)
+        return next((len(c) for c in columns if isinstance(c, np.ndarray | range)), 1)
+
+
+COLUMNS = tuple(each.name for each in fields(Layer) if each.name not in ("style", "label", "hover"))
+_DEFAULTS = {each.name: each.default for each in fields(Layer)}
+
+
+class Axis(NamedTuple):
+    title: str
+    unit: str = "count"  # Or "bytes"; or "index", whose ticks stand at the middle of each cell.
+
+
+class Panel:
+    def __init__(
+        self,
+        box: tuple[float, float, float, float],
+        x_range: tuple[float, float],
+        y_range: tuple[float, float],
+        zoom: str = "",
+        x_axis: Axis | None = None,
+        y_axis: Axis | None = None,
+    ) -> None:
+        self.box = box
+        self.x_range = x_range if x_range[0] != x_range[1] else (x_range[0], x_range[0] + 1)
+        self.y_range = y_range if y_range[0] != y_range[1] else (y_range[0] + 1, y_range[0])
+        self.zoom, self.x_axis, self.y_axis = zoom, x_axis, y_axis
+        self._layers: list[Layer | Style] = []
+        self._single_marks: dict[Style, list[dict[str, Any]]] = {}
+
+    def marks(self, kind: str, x: Any, y: Any, w: Any, h: Any, color: Any, **more: Any) -> Layer:
+        """Add many marks at once. `more` holds parts of the style, and further columns."""
+        style = _take_style(kind, more)
+        for name in ("label", "hover"):
+            if isinstance(more.get(name), str | list):
+                more[name] = Text.of(more[name])
+        given = {"x": x, "y": y, "w": w, "h": h, "color": color, **more}
+        columns: Any = {k: np.array(v) if isinstance(v, list) else v for k, v in given.items()}
+        layer = Layer(style, **columns)
+        self._layers.append(layer)
+        return layer
+
+    def mark(
+        self, kind: str, x: float, y: float, w: float, h: float, color: int, **more: Any
+    ) -> None:
+        """Add one mark. Those of one style are gathered into a layer."""
+        style = _take_style(kind, more)
+        if style not in self._single_marks:
+            self._layers.append(style)
+        given = {"x": x, "y": y, "w": w, "h": h, "color": color, **more}
+        self._single_marks.setdefault(style, []).append(given)
+
+    def text(
+        self, x: float, y: float, w: float, label: str, color: int = palette.INK, **more: Any
+    ) -> None:
+        """One line of text on the page, centred on the height y."""
+        self.mark("text", x, y - 10, w, 20, color, label=label, **{"align": "left", **more})
+
+    def layers(self) -> list[Layer]:
+        found = [each if isinstance(each, Layer) else self._gathered(each) for each in self._layers]
+        return sorted(
+            (layer for layer in found if layer.count), key=lambda x: x.style.kind == "text"
+        )
+
+    def _gathered(self, style: Style) -> Layer:
+        marks = self._single_marks[style]
+        columns: dict[str, Any] = {}
+        for name in set().union(*marks):
+            if name in COLUMNS:
+                columns[name] = np.array([mark.get(name, _DEFAULTS[name]) for mark in marks])
+            else:
+                columns[name] = Text.of([mark.get(name, "") for mark in marks])
+        return Layer(style, **columns)
+
+
+def _take_style(kind: str, options: dict[str, Any]) -> Style:
+    return Style(kind, **{name: options.pop(name) for name in Style._fields if name in options})
+
+
+class Link(NamedTuple):
+    """Join the lit marks of one layer to those of another.
+
+    An arrow runs across at the height `lane`. With no lane, the marks themselves travel instead.
+    """
+
+    source: Layer
+    target: Layer
+    lane: float | None = None
+
+
+@dataclass(eq=False)
+class Scene:
+    view: str  # The name of its tab.
+    title: str
+    summary: str  # Its key numbers, the same in every run.
+    height: float
+    steps: int = 1
+    captions: Text = field(default_factory=lambda: Text.of(""))
+    focus: Any = -1  # The group that is lit at each step.
+    poster: int = 0  # The step that is shown first, and in a still picture.
+    links: list[Link] = field(default_factory=list)
+    # For a scene of a whole trace: the number of the event behind each step.
+    moments: Any = ()
+
+    def __post_init__(self) -> None:
+        self.page = Panel((0, 0, WIDTH, self.height), (0, WIDTH), (0, self.height))
+        self.panels: list[Panel] = []
+
+    def panel(self, *arguments: Any, **options: Any) -> Panel:
+        self.panels.append(Panel(*arguments, **options))
+        return self.panels[-1]
+
+    def tell(self, captions: Sequence[str]) -> None:
+        """One step for each caption. The last is the poster."""
+        self.steps, self.captions, self.poster = len(captions), Text.of(captions), len(captions) - 1
+
+    def heading(self, x: float, y: float, label: str, width: float | None = None) -> None:
+        self.page.text(x, y, width or WIDTH - MARGIN - x, label, font="bold")
+
+    def legend(self, entries: Sequence[tuple[str, str, int]], note: str = "") -> None:
+        """A row of (label, kind of mark, colour) along the bottom, and a note to its right."""
+        x, y = float(MARGIN), self.height - 13
+        for label, kind, color in entries:
+            if kind == "line":
+                self.page.mark(kind, x, y, 18, 0, color, weight=2)
+            else:
+                self.page.mark(
+                    kind, x, y - 6, 18, 12, color, **{"weight": 2} if kind == "frame" else {}
+                )
+            width = 7.2 * len(label) + 8
+            self.page.text(x + 24, y, width + 14, label, palette.MUTED, size=13)
+            x += 32 + width
+        if note:
+            self.page.text(
+                x, y, WIDTH - MARGIN - x, note, palette.MUTED, size=13, align="right", hover=note
+            )
+
+
+def message_scene(view: str, title: str, summary: str, message: str) -> Scene:
+    """For a subject with nothing in it to draw."""
+    scene = Scene(view, title, summary, height=90)
+    scene.page.mark(
+        "dashed", MARGIN, 12, WIDTH - 2 * MARGIN, 66, palette.RULE, label=summary, size=16
+    )
+    scene.tell([message])
+    return scene

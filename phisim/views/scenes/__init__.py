@@ -1,0 +1,1 @@
+"""One module for each view. All layout happens here, so the renderers know nothing of tensors."""

@@ -1,0 +1,249 @@
+"""The coalescing view: scattered tensors, their slots in one buffer, and the continuity check."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from phisim import words
+from phisim.dtypes import Array
+from phisim.plans.packing import Packing
+from phisim.trace.events import Coalesce, ContinuityCheck, Source, TensorInfo
+from phisim.views import palette
+from phisim.views.scene import MARGIN, WIDTH, Axis, Layer, Link, Scene, message_scene
+from phisim.views.text import Lookup, Text
+
+VIEW = "Coalescing"
+_INNER = WIDTH - 2 * MARGIN
+
+
+class _Slots:
+    def __init__(self, packing: Packing, tensors: Sequence[TensorInfo]) -> None:
+        self.count = len(packing.lengths)
+        self.ids = range(self.count)
+        self.offset = np.array(packing.byte_offsets, np.int64)
+        self.used = np.array(packing.lengths, np.int64) * packing.itemsize
+        self.size = np.array(packing.slots, np.int64) * packing.itemsize
+        given = [tensor.name for tensor in tensors] or [None] * self.count
+        self.names = [f"tensor {i}" if name is None else name for i, name in enumerate(given)]
+        self.color = np.array([palette.color_of(name, i) for i, name in enumerate(given)])
+        self.places = [_place_of(tensor) for tensor in tensors] or [""] * self.count
+
+    def text(self, templates: str | list[str], which: object = 0) -> Text:
+        names = {"name": Lookup(self.names, self.ids), "where": Lookup(self.places, self.ids)}
+        return Text(
+            templates,
+            which,
+            offset=self.offset,
+            used=self.used,
+            size=self.size,
+            padding=self.size - self.used,
+            **names,
+        )
+
+
+def _place_of(tensor: TensorInfo) -> str:
+    if tensor.holder_id is None:
+        return "no memory yet"
+    return "its own buffer" if tensor.chunk is None and not tensor.offset else tensor.where()
+
+
+def _draw(
+    scene: Scene, slots: _Slots, headings: tuple[str, str], arrives: Array | range | int
+) -> tuple[Layer, Layer]:
+    """The tensors, each on its own, above their slots."""
+    scene.heading(MARGIN, 13, headings[0])
+    scene.heading(MARGIN, 142, headings[1])
+    hover = slots.text("{name}: {used:size}\n{where}\nslot of {size:size} at +{offset:hex}")
+    apart = scene.panel((MARGIN, 28, _INNER, 64), (0, slots.count), (0, 1), "x")
+    label = slots.text("{name}\n{used:size}\n{where}")
+    upper = apart.marks(
+        "box",
+        np.arange(slots.count) + 0.06,
+        0,
+        0.88,
+        1,
+        slots.color,
+        label=label,
+        hover=hover,
+        group=slots.ids,
+    )
+
+    total = int(slots.offset[-1] + slots.size[-1])
+    fused = scene.panel((MARGIN, 158, _INNER, 58), (0, total), (0, 1), "x", Axis("offset", "bytes"))
+    fused.marks("box", slots.offset, 0, slots.used, 1, slots.color, ripe=arrives)
+    fused.marks(
+        "hatch", slots.offset + slots.used, 0, slots.size - slots.used, 1, slots.color, ripe=arrives
+    )
+    lower = fused.marks(
+        "frame", slots.offset, 0, slots.size, 1, slots.color, hover=hover, group=slots.ids
+    )
+    ink = np.where(slots.used * 4 > slots.size * 3, palette.ON_FILL, palette.INK)
+    fused.marks(
+        "text",
+        slots.offset,
+        0,
+        slots.size,
+        1,
+        ink,
+        label=slots.text("{name}\n+{offset:hex}"),
+        start=arrives,
+        plate=True,
+        font="bold",
+        size=15,
+    )
+    scene.links.append(Link(upper, lower, lane=125))
+    return upper, lower
+
+
+def _summary(packing: Packing) -> str:
+    return (
+        f"{words.count(len(packing.lengths), 'tensor')} in {words.size(packing.nbytes)},"
+        f" {words.size(packing.padding_bytes)} of it padding"
+    )
+
+
+def packing_scene(packing: Packing, event: Coalesce | None = None) -> Scene:
+    summary = _summary(packing)
+    if packing.nbytes == 0:
+        return message_scene(VIEW, summary, summary, "There is nothing to pack.")
+    slots = _Slots(packing, event.inputs if event else ())
+    scene = Scene(VIEW, f"coalesce: {summary}", summary, height=270, steps=slots.count + 1)
+    home = (
+        f", at {event.fused.where()} on {event.fused.place}"
+        if event and event.fused.place != "cpu"
+        else ""
+    )
+    _draw(scene, slots, ("Scattered tensors (not to scale)", f"One fused buffer{home}"), slots.ids)
+    moved = "{name} has {used:size}"
+    captions = [
+        moved + ", which fills its slot at +{offset:hex} exactly.",
+        moved
+        + f". Rounded up to a multiple of {packing.alignment:,}, that is a slot of {{size:size}} at"
+        " +{offset:hex}, with {padding:size} of padding.",
+    ]
+    share = packing.padding_bytes / packing.nbytes
+    closing = (
+        f"One buffer of {words.size(packing.nbytes)} now holds"
+        f" {words.count(slots.count, 'tensor')}; {share:.{1 if share < 0.1 else 0}%} of it is"
+        " padding."
+    )
+    scene.captions = slots.text(captions, slots.size > slots.used).followed_by(
+        slots.count, [closing]
+    )
+    scene.focus, scene.poster = np.append(np.arange(slots.count), -1), slots.count - 1
+    scene.legend(
+        [("tensor", "box", palette.BLUE), ("padding", "hatch", palette.BLUE)],
+        "Zoom in for small tensors." * (slots.count > 16),
+    )
+    return scene
+
+
+def continuity_scene(check: ContinuityCheck, moved_on: dict[int, Source] | None = None) -> Scene:
+    """`moved_on` is, by tensor id, the line on which a tensor was last given a new holder."""
+    slots, failed_at = _Slots(check.plan, check.inputs), check.failed_at
+    verdict = (
+        "continuous"
+        if failed_at is None
+        else f"gap at input {failed_at}"
+        if failed_at < slots.count
+        else "leaves its holder"
+    )
+    summary = f"{words.count(slots.count, 'tensor')}, {verdict}"
+    scene = Scene(VIEW, f"check_memory_continue: {summary}", summary, height=300)
+    upper, _ = _draw(
+        scene,
+        slots,
+        ("Where each tensor really is", "Where it must be, if they lie back to back"),
+        0,
+    )
+
+    first = check.inputs[0]
+    passed = slots.count if failed_at is None else failed_at
+    captions = [f"{slots.names[0]} is at {first.where()}, so the flat view would start there."]
+    captions += [
+        f"{slots.names[i]} should start at +{slots.offset[i]:#x}, after the"
+        f" {words.size(int(slots.size[i - 1]))} slot of {slots.names[i - 1]}, and it does."
+        for i in range(1, passed)
+    ]
+    captions.append(_verdict(check, slots, moved_on or {}))
+    scene.tell(captions)
+    scene.focus = np.append(np.arange(passed), passed if passed < slots.count else -1)
+
+    marks = scene.panels[0]
+    checked = np.arange(passed)
+    marks.box = (MARGIN, 28, _INNER, 88)
+    marks.y_range = (-24 / 64, 1)
+    marks.marks(
+        "box",
+        checked + 0.06,
+        -0.35,
+        0.88,
+        0.3,
+        palette.GOOD,
+        start=checked,
+        label="in place",
+        size=13,
+        font="bold",
+    )
+    if passed < slots.count:
+        marks.marks(
+            "box",
+            passed + 0.06,
+            -0.35,
+            0.88,
+            0.3,
+            palette.BAD,
+            start=passed,
+            label="elsewhere",
+            size=13,
+            font="bold",
+        )
+        upper.ripe = np.where(np.arange(slots.count) > passed, scene.steps, 0)
+    if failed_at is None:
+        scene.page.mark(
+            "under",
+            MARGIN,
+            242,
+            _INNER,
+            28,
+            palette.GOOD,
+            start=passed,
+            label=f"one flat view of {check.plan.numel:,} elements",
+            font="bold",
+        )
+    scene.legend(
+        [
+            ("padding", "hatch", palette.BLUE),
+            ("address matches", "box", palette.GOOD),
+            ("first gap", "box", palette.BAD),
+        ],
+        "Only addresses are compared. Nothing is copied.",
+    )
+    return scene
+
+
+def _verdict(check: ContinuityCheck, slots: _Slots, moved_on: dict[int, Source]) -> str:
+    if check.failed_at is None:
+        return (
+            "Every tensor is where it should be, so one flat view of"
+            f" {words.size(check.plan.nbytes)} covers them all, with no copy."
+        )
+    if check.failed_at == slots.count:
+        return (
+            f"The tensors lie back to back, but a flat view of {words.size(check.plan.nbytes)}"
+            " would run past the end of their holder."
+        )
+    i = check.failed_at
+    culprit = next((k for k in (i, 0) if check.inputs[k].id in moved_on), None)
+    cause = ""
+    if culprit is not None:
+        cause = (
+            f": {'it' if culprit == i else slots.names[0]} was reallocated on line"
+            f" {moved_on[check.inputs[culprit].id].line}"
+        )
+    expected = check.inputs[0].where(int(slots.offset[i]))
+    holder = "" if check.inputs[i].holder_id == check.inputs[0].holder_id else ", in another holder"
+    return (
+        f"{slots.names[i]} should start at {expected} but lies at"
+        f" {check.inputs[i].where()}{holder}{cause}."
+    )

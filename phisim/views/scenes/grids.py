@@ -1,0 +1,76 @@
+"""A tensor of any rank as nested grids, and its values as short labels."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from phisim.dtypes import Array
+from phisim.plans.geometry import Shape
+from phisim.views.scene import Panel, Scene
+from phisim.views.text import Text
+
+_GAP = 0.45
+_WRAP = 16
+
+
+class Grid(NamedTuple):
+    """Each element's index and cell, in row-major order. A cell is 1 by 1."""
+
+    indices: Array
+    x: Array
+    y: Array
+    width: float
+    height: float
+
+
+def nested_grid(shape: Shape) -> Grid:
+    """The last axis runs across and the one before it down. Earlier ones repeat that, by turns."""
+    numel = math.prod(shape)
+    indices = np.indices(shape).reshape(len(shape), numel).T
+    if len(shape) == 1:
+        row, column = np.divmod(np.arange(numel), _WRAP)
+        return Grid(indices, column, row, min(numel, _WRAP), -(-numel // _WRAP))
+    position, extent = [np.zeros(numel), np.zeros(numel)], [1.0, 1.0]
+    for depth, axis in enumerate(reversed(range(len(shape)))):
+        side, gap = depth % 2, _GAP * (depth // 2)
+        position[side] += indices[:, axis] * (extent[side] + gap)
+        extent[side] = shape[axis] * (extent[side] + gap) - gap
+    return Grid(indices, position[0], position[1], extent[0], extent[1])
+
+
+def cell_height(rows: float, room: float) -> float:
+    return min(max(room / rows, 12.5 if rows <= 18 else 0), 34)
+
+
+def grid_panel(
+    scene: Scene, x: float, y: float, room: float, columns: float, rows: float, row_height: float
+) -> Panel:
+    width = min(room, columns * 54)
+    is_cramped = row_height < 12 or width / columns < 20
+    return scene.panel((x, y, width, rows * row_height), (0, columns), (0, rows), "xy" * is_cramped)
+
+
+def labelled(values: Sequence[str]) -> dict[str, Any]:
+    """The options that put these values on a grid's cells."""
+    labels = [value and _short_value(value) for value in values]
+    return {"label": Text.of(labels), "label_room": 5.5 * min(max(map(len, labels)), 4), "size": 15}
+
+
+def _short_value(value: str) -> str:
+    """A value with three digits or so. Its hover text has them all."""
+    if value in ("True", "False"):
+        return value[0]
+    try:
+        return (
+            value
+            if value.lstrip("-").isdigit()
+            else f"{float(value):.3g}".replace("e+0", "e").replace("e-0", "e-")
+        )
+    except ValueError:
+        return value.strip("()")
+
+
+def spelled_index(index: Array | Sequence[int]) -> str:
+    return f"({', '.join(map(str, index))})"

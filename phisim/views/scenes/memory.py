@@ -1,0 +1,532 @@
+"""The memory view: a pool's chunks and blocks at each step, and its totals over time."""
+
+import heapq
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from phisim import words
+from phisim.dtypes import Array
+from phisim.memory.holes import Chunk, FreeList
+from phisim.plans.geometry import reach
+from phisim.trace.events import OutOfMemory
+from phisim.views import palette
+from phisim.views.scene import FOREVER, MARGIN, WIDTH, Axis, Panel, Scene, message_scene
+from phisim.views.scenes import history as steps
+from phisim.views.scenes import memory_words
+from phisim.views.scenes.history import History, Views
+from phisim.views.scenes.sources import code_line
+from phisim.views.text import Lookup, Text
+
+VIEW, TIMELINE_VIEW = "Memory", "Address over time"
+_LEFT = 84
+_MOST_ROWS = 10
+_FEW_STEPS = 400
+
+
+class _Blocks(NamedTuple):
+    """What both modes draw a block with."""
+
+    color: Array
+    label: Text
+    hover: Text
+    address: Array  # With all chunks laid end to end.
+    chunk_address: Array
+    extent: int
+
+
+def memory_scenes(history: History) -> list[Scene]:
+    """The view; and, if anything happens, its second mode."""
+    state = history.state
+    allocated, reserved = history.allocated, history.reserved
+    totals = (
+        f"{words.size(int(allocated.max()))} allocated of {words.size(int(reserved.max()))}"
+        " reserved"
+    )
+    summary = (
+        f"{words.count(history.steps - 1, 'event')}, at most {totals}"
+        if history.steps > 1
+        else totals
+    )
+    title = f"{state.place}, {summary}" if state.place != "pool" else summary
+    of_block = (history.kind >= steps.ALLOCATE) & (history.kind < steps.OTHER)
+    focus = np.where(of_block, history.subject, -1)
+    captions = memory_words.captions(history, focus)
+    if not history.chunks:
+        scenes = [message_scene(VIEW, title, summary, captions[history.steps - 1])]
+        scenes[0].moments = history.moments[:1]
+        return scenes
+
+    blocks = _block_columns(history)
+    scenes = [_bars(history, blocks, title, summary, allocated, reserved)]
+    if history.steps > 1:
+        scenes.append(_address_over_time(history, blocks, title, summary))
+    failures = [step for step, other in _others(history) if isinstance(other, OutOfMemory)]
+    for scene in scenes:
+        scene.steps, scene.captions, scene.focus = history.steps, captions, focus
+        scene.moments = history.moments
+        # The moment that matters most: the failure, or else the last at the peak.
+        scene.poster = (
+            failures[-1] if failures else history.steps - 1 - int(allocated[::-1].argmax())
+        )
+    return scenes
+
+
+def _others(history: History) -> list[tuple[int, object]]:
+    return list(
+        zip(np.flatnonzero(history.kind == steps.OTHER).tolist(), history.others, strict=True)
+    )
+
+
+def _block_columns(history: History) -> _Blocks:
+    colors = np.array([palette.color_of(name) for name in history.names], np.uint8)
+    color = np.where(
+        history.name > 0,
+        colors[history.name],
+        np.arange(len(history.name)) % len(palette.TENSOR_COLORS),
+    )
+    sizes = {"size": history.size, "requested": history.requested}
+    label = Text(
+        ["{requested:size}", "{name}\n{requested:size}"],
+        history.name > 0,
+        name=Lookup([n or "" for n in history.names], history.name),
+        **sizes,
+    )
+    hover = Text(
+        "{name}\n{requested:size} in a block of {size:size}\nchunk {chunk} + {offset:hex}\n{line}",
+        name=Lookup(memory_words.block_names(history), history.name),
+        chunk=np.array([chunk.number for chunk in history.chunks])[history.chunk],
+        offset=history.offset,
+        line=Lookup(
+            ["allocated before the trace began", *map(code_line, history.sources)],
+            np.where(history.start > 0, history.source[history.start] + 1, 0),
+        ),
+        **sizes,
+    )
+    chunk_address = _end_to_end(history)
+    extent = max(
+        int(address) + chunk.size
+        for address, chunk in zip(chunk_address, history.chunks, strict=True)
+    )
+    return _Blocks(
+        color, label, hover, chunk_address[history.chunk] + history.offset, chunk_address, extent
+    )
+
+
+def _end_to_end(history: History) -> Array:
+    """Chunks on one axis, with no gaps to speak of: a released chunk's stretch is used again."""
+    free, endless = FreeList(), 2**62
+    axis = Chunk(0, 0, endless, 0, 0, free)
+    free.add(axis, 0, endless)
+    addresses: list[int] = []
+    leaving: list[tuple[int, int]] = []
+    lifetimes = zip(
+        history.chunks, history.chunk_start.tolist(), history.chunk_stop.tolist(), strict=True
+    )
+    for position, (chunk, start, stop) in enumerate(lifetimes):
+        while leaving and leaving[0][0] <= start:
+            gone = heapq.heappop(leaving)[1]
+            free.add(axis, addresses[gone], history.chunks[gone].size)
+        hole = free.best_fit(chunk.size)
+        assert hole is not None
+        free.remove(hole)
+        if hole.size > chunk.size:
+            free.add(axis, hole.offset + chunk.size, hole.size - chunk.size)
+        addresses.append(hole.offset)
+        heapq.heappush(leaving, (stop, position))
+    return np.array(addresses, np.int64)
+
+
+def _rows(history: History) -> Array | None:
+    """A row for each chunk, reused once it is released; None if there would be too many."""
+    free_from: list[int] = []
+    rows = []
+    for start, stop in zip(history.chunk_start.tolist(), history.chunk_stop.tolist(), strict=True):
+        row = next((row for row, step in enumerate(free_from) if step <= start), len(free_from))
+        free_from[row : row + 1] = [stop]
+        rows.append(row)
+        if row >= _MOST_ROWS:
+            return None
+    return np.array(rows)
+
+
+def _bars(
+    history: History, blocks: _Blocks, title: str, summary: str, allocated: Array, reserved: Array
+) -> Scene:
+    rows, sizes = _rows(history), np.array([chunk.size for chunk in history.chunks])
+    views = [(step, other) for step, other in _others(history) if isinstance(other, Views)]
+    row_count = 1 if rows is None else int(rows.max()) + 1
+    brackets = 24 if views and row_count <= 4 else 10 if views else 4
+    bar = 96 if rows is None else min(54, 216 / row_count - brackets)
+    pitch = bar + brackets
+    bottom = 30 + row_count * pitch + 26
+    has_totals = history.steps > 1 or any(
+        isinstance(other, OutOfMemory) for other in history.others
+    )
+    scene = Scene(VIEW, title, summary, height=bottom + 24 + 128 * has_totals)
+
+    if rows is None:
+        scene.heading(MARGIN, 13, f"{words.count(len(sizes), 'chunk')}, end to end", 260)
+        chunk_x, chunk_y, x, extent = (
+            blocks.chunk_address,
+            np.zeros(len(sizes)),
+            blocks.address,
+            blocks.extent,
+        )
+    else:
+        scene.heading(MARGIN, 13, "Chunks and their blocks", 260)
+        chunk_x, chunk_y, x, extent = (
+            np.zeros(len(sizes), np.int64),
+            rows * pitch,
+            history.offset,
+            int(sizes.max()),
+        )
+    axis = Axis("offset" if rows is None else "offset in chunk", "bytes")
+    panel = scene.panel(
+        (_LEFT, 30, WIDTH - _LEFT - MARGIN, row_count * pitch),
+        (0, extent),
+        (0, row_count * pitch),
+        "x",
+        axis,
+    )
+    numbers = np.array([chunk.number for chunk in history.chunks])
+    alive = {"start": history.chunk_start, "stop": history.chunk_stop}
+    about = Text(
+        "Free space in chunk {n}, of {size:size}, on stream {stream}",
+        n=numbers,
+        size=sizes,
+        stream=np.array([c.stream for c in history.chunks]),
+    )
+    panel.marks("box", chunk_x, chunk_y, sizes, bar, palette.WELL, hover=about, **alive)
+    if rows is not None:
+        scene.page.marks(
+            "text",
+            4,
+            30 + chunk_y,
+            _LEFT - 12,
+            bar,
+            palette.MUTED,
+            label=Text("chunk {n}", n=numbers),
+            align="right",
+            size=13,
+            **alive,
+        )
+
+    y = chunk_y[history.chunk]
+    _draw_blocks(panel, history, blocks, x, y, bar)
+    panel.marks(
+        "frame",
+        chunk_x,
+        chunk_y,
+        sizes,
+        bar,
+        palette.RULE if rows is not None else palette.MUTED,
+        **alive,
+    )
+    if history.steps <= _FEW_STEPS and len(x) <= _FEW_STEPS:
+        _label_holes(panel, history, chunk_x, chunk_y, bar)
+    _draw_views(panel, history, views, x, y + bar, brackets)
+
+    entries = [
+        ("tensor", "box", palette.BLUE),
+        ("padding", "hatch", palette.BLUE),
+        ("hole", "box", palette.WELL),
+    ]
+    entries += [("waits for a stream", "dashed", palette.BAD)] * bool(
+        (history.freed < history.stop).any()
+    )
+    if has_totals:
+        failures = [
+            (step, other) for step, other in _others(history) if isinstance(other, OutOfMemory)
+        ]
+        _totals(
+            scene,
+            history,
+            allocated,
+            reserved,
+            bottom,
+            WIDTH - MARGIN - _LEFT - 330 * bool(failures),
+        )
+        for step, failure in failures[-50:]:
+            _failure(scene, panel, history, failure, step, bottom, (x, y, bar))
+        entries += [("pins its chunk", "frame", palette.BAD)] * bool(failures)
+        entries += [("allocated", "box", palette.PLAIN), ("reserved", "line", palette.ACCENT)]
+        _current_line(scene, history)
+    scene.legend(entries, "Zoom in for small blocks." * (rows is None or len(x) > 100))
+    return scene
+
+
+def _draw_blocks(
+    panel: Panel, history: History, blocks: _Blocks, x: Array, y: Array, bar: float
+) -> None:
+    live = {"start": history.start, "stop": history.freed}
+    padding = history.size - history.requested
+    panel.marks("box", x, y, history.requested, bar, blocks.color, **live)
+    padded = np.flatnonzero(padding * 100 >= history.size if len(x) > 10_000 else padding)
+    lifetimes = {name: column[padded] for name, column in live.items()}
+    panel.marks(
+        "hatch",
+        (x + history.requested)[padded],
+        y[padded],
+        padding[padded],
+        bar,
+        blocks.color[padded],
+        **lifetimes,
+    )
+    waiting = np.flatnonzero(history.freed < history.stop)
+    lifetimes = {"start": history.freed[waiting], "stop": history.stop[waiting]}
+    box = x[waiting], y[waiting] + 1, history.size[waiting], bar - 2
+    panel.marks("box", *box, blocks.color[waiting], ripe=FOREVER, **lifetimes)
+    panel.marks("dashed", *box, palette.BAD, weight=2, **lifetimes)
+
+    whole = {
+        "start": history.start,
+        "stop": history.stop,
+        "group": range(len(x)),
+        "hover": blocks.hover,
+    }
+    panel.marks("frame", x, y, history.size, bar, blocks.color, **whole)
+    # A label lies on the tensor's colour if that is most of the block, and otherwise on the page.
+    ink = np.where(padding * 4 < history.size, palette.ON_FILL, palette.INK)
+    panel.marks(
+        "text",
+        x,
+        y,
+        history.size,
+        bar,
+        ink,
+        label=blocks.label,
+        plate=True,
+        size=15,
+        font="bold",
+        **live,
+    )
+    panel.marks("text", *box, palette.INK, label="waiting", **lifetimes)
+
+
+def _label_holes(
+    panel: Panel, history: History, chunk_x: Array, chunk_y: Array, bar: float
+) -> None:
+    for position, chunk in enumerate(history.chunks):
+        inside = np.flatnonzero(history.chunk == position)
+        inside = inside[np.argsort(history.offset[inside])]
+        born, gone = history.chunk_start[position], history.chunk_stop[position]
+        changes = sorted(
+            {born, gone, *history.start[inside].tolist(), *history.stop[inside].tolist()}
+        )
+        for start, stop in pairwise(step for step in changes if born <= step <= gone):
+            present = inside[(history.start[inside] <= start) & (start < history.stop[inside])]
+            ends = [0, *(history.offset + history.size)[present].tolist()]
+            for low, high in zip(
+                ends, [*history.offset[present].tolist(), chunk.size], strict=True
+            ):
+                if high > low:
+                    box = (chunk_x[position] + low, chunk_y[position], high - low, bar)
+                    panel.mark(
+                        "text",
+                        *box,
+                        palette.MUTED,
+                        label=f"{words.size(high - low)}\nfree",
+                        start=start,
+                        stop=stop,
+                    )
+
+
+def _draw_views(
+    panel: Panel,
+    history: History,
+    views: list[tuple[int, Views]],
+    x: Array,
+    top: Array,
+    height: float,
+) -> None:
+    """Brackets under the holder. Each stays until the next view of that holder is made."""
+    next_step: dict[int, int] = {}
+    for step, each in reversed(views):
+        stop = next_step.get(each.block, int(history.freed[each.block]))
+        next_step[each.block] = step
+        for tensor in each.tensors:
+            low, high = reach(tensor.shape or (), tensor.strides or (), tensor.itemsize)
+            name, color = (
+                tensor.name or "view",
+                palette.color_of(tensor.name) if tensor.name else palette.MUTED,
+            )
+            hover = (
+                f"{name}: a view of bytes {tensor.offset + low:,} to {tensor.offset + high:,} of"
+                " its holder"
+            )
+            box = (x[each.block] + tensor.offset + low, top[each.block], high - low, height)
+            panel.mark("under", *box, color, start=step, stop=stop, hover=hover)
+            # The name may be wider than a small view, so it gets the room up to the next one.
+            room = history.size[each.block] / len(each.tensors) if len(each.tensors) <= 16 else 0
+            panel.mark(
+                "text",
+                box[0],
+                box[1] + 7,
+                max(box[2], room),
+                height - 7,
+                palette.INK,
+                label=name,
+                start=step,
+                stop=stop,
+                size=13,
+                align="left",
+            )
+
+
+def _totals(
+    scene: Scene, history: History, allocated: Array, reserved: Array, top: float, width: float
+) -> None:
+    now = Text(
+        "{allocated:size} allocated, {reserved:size} reserved",
+        allocated=allocated,
+        reserved=reserved,
+    )
+    every = range(history.steps)
+    scene.page.marks(
+        "text",
+        MARGIN,
+        top,
+        width + _LEFT - MARGIN,
+        20,
+        palette.INK,
+        label=now,
+        start=every,
+        by_step=True,
+        font="bold",
+        align="left",
+    )
+    ceiling = max(int(reserved.max()), 1) * 1.06
+    panel = scene.panel(
+        (_LEFT, top + 26, width, 76),
+        (1, history.steps + 1),
+        (ceiling, 0),
+        "x",
+        Axis("step", "index"),
+        Axis("", "bytes"),
+    )
+    starts = range(1, history.steps + 1)
+    panel.marks("area", starts, allocated, 1, 0, palette.PLAIN)
+    panel.marks("curve", starts, reserved, 1, 0, palette.ACCENT, weight=2)
+    panel.marks(
+        "line", np.arange(history.steps) + 1.5, 0, 0, ceiling, palette.INK, weight=2, by_step=True
+    )
+
+
+def _failure(
+    scene: Scene,
+    bars: Panel,
+    history: History,
+    failure: OutOfMemory,
+    step: int,
+    top: float,
+    where: tuple[Array, Array, float],
+) -> None:
+    """The request beside the largest hole, and the blocks that pin the rest."""
+    left, width, during = WIDTH - MARGIN - 300, 300, {"start": step, "stop": step + 1}
+    scene.page.text(left, top + 10, width, "Out of memory", palette.BAD, font="bold", **during)
+    rows = [
+        ("request", failure.size, palette.BAD),
+        ("largest hole", failure.largest_hole, palette.PLAIN),
+        ("free in total", failure.free_total, palette.PLAIN),
+    ]
+    largest = max(size for _, size, _ in rows)
+    for k, (name, size, color) in enumerate(rows):
+        y = top + 28 + 28 * k
+        scene.page.text(left, y + 12, 88, name, palette.MUTED, size=13, **during)
+        scene.page.mark("box", left + 88, y, 140 * size / largest, 24, color, **during)
+        scene.page.text(left + 94 + 140 * size / largest, y + 12, 74, words.size(size), **during)
+
+    pinned = {(pin.chunk, pin.offset) for pin in failure.pins}
+    present = np.flatnonzero((history.start <= step) & (step < history.stop))
+    pins = [
+        b
+        for b in present.tolist()
+        if (history.chunks[history.chunk[b]].number, history.offset[b]) in pinned
+    ]
+    xs, ys, bar = where
+    bars.marks(
+        "frame",
+        xs[pins],
+        ys[pins] + 1,
+        history.size[pins],
+        bar - 2,
+        palette.BAD,
+        weight=3,
+        **during,
+    )
+
+
+def _current_line(scene: Scene, history: History) -> None:
+    line = Text(
+        "{line}", line=Lookup([code_line(source) for source in history.sources], history.source)
+    )
+    style = {"font": "mono", "size": 13, "align": "right", "by_step": True}
+    scene.page.marks(
+        "text",
+        290,
+        3,
+        WIDTH - MARGIN - 290,
+        20,
+        palette.MUTED,
+        label=line,
+        hover=line,
+        start=np.maximum(np.arange(history.steps), 1),
+        **style,
+    )
+
+
+def _address_over_time(history: History, blocks: _Blocks, title: str, summary: str) -> Scene:
+    scene = Scene(TIMELINE_VIEW, title, summary, height=372)
+    scene.heading(MARGIN, 13, "Each block over its lifetime", 260)
+    end = history.steps
+    panel = scene.panel(
+        (_LEFT, 32, WIDTH - _LEFT - MARGIN, 288),
+        (1, end + 1),
+        (blocks.extent, 0),
+        "xy",
+        Axis("step", "index"),
+        Axis("", "bytes"),
+    )
+
+    def during(start: Array, stop: Array) -> tuple[Array, Array]:
+        return start + 1, np.minimum(stop, end) - start
+
+    x, w = during(history.chunk_start, history.chunk_stop)
+    sizes = np.array([chunk.size for chunk in history.chunks])
+    panel.marks("box", x, blocks.chunk_address, w, sizes, palette.WELL)
+    panel.marks("frame", x, blocks.chunk_address, w, sizes, palette.RULE)
+    x, w = during(history.start, history.freed)
+    panel.marks(
+        "box",
+        x,
+        blocks.address,
+        w,
+        history.size,
+        blocks.color,
+        label=blocks.label,
+        hover=blocks.hover,
+        group=range(len(x)),
+    )
+    waiting = np.flatnonzero(history.freed < history.stop)
+    x, w = during(history.freed[waiting], history.stop[waiting])
+    panel.marks(
+        "dashed",
+        x,
+        blocks.address[waiting],
+        w,
+        history.size[waiting],
+        palette.BAD,
+        weight=2,
+        label="waiting",
+    )
+    panel.marks(
+        "line", np.arange(end) + 1.5, 0, 0, blocks.extent, palette.INK, weight=2, by_step=True
+    )
+    _current_line(scene, history)
+    scene.legend(
+        [("block", "box", palette.BLUE), ("reserved but free", "box", palette.WELL)],
+        "Upwards is the address, with the chunks laid end to end.",
+    )
+    return scene

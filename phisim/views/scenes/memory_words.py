@@ -1,0 +1,128 @@
+"""What the memory view says at each step."""
+
+import numpy as np
+
+from phisim import words
+from phisim.dtypes import Array
+from phisim.trace import events
+from phisim.views.scenes import history as steps
+from phisim.views.scenes.history import History, Views
+from phisim.views.text import Lookup, Text, Via
+
+_NEEDS = ("{name} needs {size:size}.", "{name} needs {requested:size}, rounded to {size:size}.")
+_FITS = (
+    "It fills the {hole:size} hole in chunk {chunk} exactly.",
+    "Best fit is the {hole:size} hole in chunk {chunk}; it takes the {end} end.",
+)
+_TEMPLATES = [
+    "{other}",
+    (
+        "No hole is large enough, so the pool reserves chunk {chunk}, of {chunk_size:size}, from"
+        " the device."
+    ),
+    "Chunk {chunk} is idle, so the pool gives its {chunk_size:size} back to the device.",
+    *(f"{needs} {fits}" for needs in _NEEDS for fits in _FITS),
+    "{name} is freed, and leaves a {size:size} hole in chunk {chunk}.",
+    (
+        "{name} is freed. Its {size:size} merge with the free space beside them into a {hole:size}"
+        " hole in chunk {chunk}."
+    ),
+    "{name} is freed, but another stream may still be using it, so its {size:size} must wait.",
+    (
+        "The stream is done with {name}, so its {size:size} become part of a {hole:size} hole in"
+        " chunk {chunk}."
+    ),
+]
+_ALLOCATED, _FREED, _DEFERRED, _RECLAIMED = 3, 7, 9, 10
+
+
+def block_names(history: History) -> list[str]:
+    return ["An unnamed block" if name is None else name for name in history.names]
+
+
+def captions(history: History, block: Array) -> Text:
+    """`block` is the block that each step is about, or -1."""
+    kind, subject, hole = history.kind, history.subject, history.hole
+    of_chunk = (kind == steps.RESERVE) | (kind == steps.RELEASE)
+
+    def from_blocks(column: Array) -> Array:
+        return np.append(column, 0)[block]
+
+    size, requested, position = map(from_blocks, (history.size, history.requested, history.chunk))
+    position[of_chunk] = subject[of_chunk]
+    size[of_chunk] = np.array([chunk.size for chunk in history.chunks])[subject[of_chunk]]
+    # Large sizes are spelled to three digits, which a little rounding does not change.
+    is_rounded = (size - requested) * np.where(size < 2**14, 2**14, 100) > size
+    which = np.select(
+        [
+            of_chunk,
+            kind == steps.ALLOCATE,
+            kind == steps.FREE,
+            kind == steps.DEFER,
+            kind == steps.RECLAIM,
+        ],
+        [
+            kind,
+            _ALLOCATED + 2 * is_rounded + (hole != size),
+            _FREED + (hole != size),
+            _DEFERRED,
+            _RECLAIMED,
+        ],
+    )
+    end = "low" if history.state.policy == "caching" else "high"
+    templates = [template.replace("{end}", end) for template in _TEMPLATES]
+    if history.state.policy == "unpooled":
+        templates[_ALLOCATED] = (
+            "{name} needs {size:size}. There is no pool, so it gets a buffer of its own."
+        )
+        templates[_FREED] = "{name} is freed, and its {size:size} go straight back to the system."
+    others = [_opening(history), *(_about(other, history) for other in history.others)]
+    return Text(
+        templates,
+        which,
+        name=Lookup(block_names(history), Via(history.name, block)),
+        size=Via(history.size, block),
+        requested=Via(history.requested, block),
+        chunk_size=np.where(of_chunk, size, 0),
+        hole=hole,
+        chunk=np.array([*(chunk.number for chunk in history.chunks), 0])[position],
+        other=Lookup(others, np.where(kind == steps.OTHER, subject + 1, 0)),
+    )
+
+
+def _opening(history: History) -> str:
+    state = history.state
+    if not state.chunks:
+        return "Nothing is allocated, and nothing is reserved."
+    live = [block.size for block in state.blocks if block.state == "live"]
+    reserved = words.size(sum(chunk.size for chunk in state.chunks))
+    return (
+        f"The pool holds {words.count(len(state.chunks), 'chunk')}: of their {reserved}, "
+        f"{words.size(sum(live))} is allocated, in {words.count(len(live), 'block')}."
+    )
+
+
+def _about(other: events.Event | Views, history: History) -> str:
+    if isinstance(other, Views):
+        names = words.listing([tensor.name or "a tensor" for tensor in other.tensors], most=3)
+        holder = history.names[history.name[other.block]] or "a block"
+        if len(other.tensors) > 1:
+            return f"{names} become views of {holder}, each in a slot of its own."
+        return (
+            f"{names} is a view of {holder} from byte {other.tensors[0].offset:,}, so it takes no"
+            " new memory."
+        )
+    if isinstance(other, events.OutOfMemory):
+        pins = words.listing([pin.name or "an unnamed block" for pin in other.pins], most=3)
+        fits = "but" if other.free_total >= other.size else "and"
+        return (
+            f"Out of memory: {other.name or 'a request'} needs {words.size(other.size)}. "
+            f"{words.size(other.free_total)} is free in total, {fits} the largest hole is "
+            f"{words.size(other.largest_hole)}." + f" The rest is pinned by {pins}." * bool(pins)
+        )
+    assert isinstance(other, events.Synchronize)
+    who = "Every stream" if other.stream is None else f"Stream {other.stream}"
+    return (
+        f"{who} has finished its work. Blocks that waited for it are reclaimed at the next"
+        " allocation."
+    )

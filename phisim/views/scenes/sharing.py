@@ -1,0 +1,385 @@
+"""The tensors view: who shares which holder and version counter, and where they overlap."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from phisim import words
+from phisim.dtypes import Array
+from phisim.memory.ranges import Ranges
+from phisim.plans.geometry import is_dense, reach
+from phisim.plans.walk import make_walk
+from phisim.tensors.form import form_of, regions_overlap
+from phisim.trace import events
+from phisim.trace.events import Event, TensorInfo
+from phisim.views import palette
+from phisim.views.scene import MARGIN, WIDTH, Panel, Scene, message_scene
+from phisim.views.scenes.sources import Names, code_line
+
+VIEW = "Tensors"
+_MOST_ROWS, _MOST_STEPS, _MOST_CELLS = 11, 200, 256
+_ROW = 28
+_LEFT, _WIDE = 262, 520
+_RIGHT = _LEFT + _WIDE + 10
+_SAYS = {
+    "new": "{name} is a new {what}{holder}.",
+    "wrap": (
+        "{name} wraps another library's {what}, from byte {offset} of its buffer. Nothing is"
+        " copied."
+    ),
+    "copy": "{name} is a copy of the tensor object: the same holder and the same version counter.",
+    "view": (
+        "{name} is a view of {other}'s holder from byte {offset}, with strides {strides} and"
+        " {counter} version counter."
+    ),
+    "share": "{name} now shares {other}'s holder from byte {offset}.",
+    "share_data_type_with": "{name} takes {other}'s dtype. No byte is converted.",
+    "share_inplace_version_counter_with": "{name} now shares {other}'s version counter.",
+    "mutable_data": "{name} {note}.",
+    "drop": "{name} lets go of its holder.",
+    "reset": "{name} looks at another holder through the same dims and offset.",
+    "other": (
+        "{action} makes {name} {what} at offset {offset}, with strides {strides}. No memory"
+        " changes."
+    ),
+}
+_SAYS_AS = {
+    **dict.fromkeys(("index", "transpose", "as_strided", "slice", "check_memory_continue"), "view"),
+    **dict.fromkeys(
+        ("share_buffer_with", "share_data_with", "share_data_no_check_with", "rebind"), "share"
+    ),
+    **dict.fromkeys(("clear", "move_memory_holder"), "drop"),
+    **dict.fromkeys(("reset_holder", "reset_holder_with_type"), "reset"),
+}
+
+
+class _Drawing:
+    """Draws, for one step, some tensors under their holders. Each holder gets the full width."""
+
+    def __init__(self) -> None:
+        self.names = Names()
+        self.holders: dict[int | None, int] = {}
+        self.counters: dict[int, int] = {}
+        self.page = Panel((0, 0, 0, 0), (0, 1), (0, 1))
+        self.most_rows = 1
+
+    def draw(self, step: int, tensors: Sequence[TensorInfo]) -> int:
+        """Returns how many tensors there was room for."""
+        by_holder: dict[int | None, list[TensorInfo]] = {}
+        for count, tensor in enumerate(tensors):
+            if count + len(by_holder) + (_buffer(tensor) not in by_holder) >= _MOST_ROWS:
+                break
+            by_holder.setdefault(_buffer(tensor), []).append(tensor)
+        row, during = 0, {"start": step, "stop": step + 1}
+        for _, sharers in sorted(
+            by_holder.items(), key=lambda item: self.holders.setdefault(item[0], len(self.holders))
+        ):
+            self._holder(sharers, 30 + row * _ROW, during)
+            for tensor in sorted(sharers, key=lambda each: each.id):
+                row += 1
+                self._tensor(tensor, 30 + row * _ROW, during)
+            row += 1
+        self.most_rows = max(self.most_rows, row)
+        return sum(map(len, by_holder.values()))
+
+    def _holder(self, sharers: list[TensorInfo], y: float, during: dict[str, int]) -> None:
+        first = sharers[0]
+        if first.holder_id is None:
+            self.page.text(MARGIN, y + 15, 240, "No holder", font="bold", **during)
+            return
+        title = (
+            f"Holder {self.holders[_buffer(first)]}: {words.size(first.holder_size)} on"
+            f" {first.place}"
+        )
+        self.page.text(MARGIN, y + 15, 240, title, font="bold", **during)
+        self.page.mark("box", _LEFT, y + 5, _WIDE, 16, palette.PLAIN, hover=title, **during)
+        self.page.text(_LEFT + 4, y + 13, 60, "0", palette.ON_FILL, size=12, **during)
+        self.page.text(
+            _LEFT + _WIDE - 124,
+            y + 13,
+            120,
+            f"{first.holder_size:,}",
+            palette.ON_FILL,
+            size=12,
+            align="right",
+            **during,
+        )
+        shared = Ranges()
+        for a, b in combinations(sharers, 2):
+            for start, end in shared_ranges(a, b):
+                shared.add(start, end)
+        for start, end in zip(shared[::2], shared[1::2], strict=True):
+            hover = f"More than one tensor reaches bytes {start:,} to {end:,}"
+            self.page.mark(
+                "box", *_scaled(first, start, end, y + 21, 5), palette.BAD, hover=hover, **during
+            )
+
+    def _tensor(self, tensor: TensorInfo, y: float, during: dict[str, int]) -> None:
+        name, color = self.names(tensor), palette.color_of(tensor.name, tensor.id)
+        what = words.typed_shape(tensor.dtype, tensor.shape)
+        self.page.text(MARGIN + 12, y + 12, 106, name, hover=name, **during)
+        self.page.text(
+            MARGIN + 122, y + 12, 118, what, palette.MUTED, size=13, hover=what, **during
+        )
+        counter = self.counters.setdefault(tensor.counter_id, len(self.counters))
+        label, hover = (
+            f"counter {counter}: version {tensor.version}",
+            "Tensors with the same counter see each other's writes.",
+        )
+        self.page.mark(
+            "box",
+            _RIGHT,
+            y + 1,
+            WIDTH - MARGIN - _RIGHT,
+            22,
+            palette.WELL,
+            label=label,
+            size=13,
+            hover=hover,
+            group=2 * counter + 1,
+            **during,
+        )
+        if tensor.holder_id is None:
+            return
+        ranges, is_exact = byte_ranges(tensor)
+        hover = f"{name}: {what}\nstrides {tensor.strides}, offset {tensor.offset:,} B"
+        self.page.mark(
+            "box", _LEFT, y + 1, _WIDE, 22, palette.WELL, hover=hover, group=2 * tensor.id, **during
+        )
+        for start, end in ranges.tolist():
+            label = f"{start:,} to {end:,}" + ", with gaps" * (not is_exact)
+            self.page.mark(
+                "box" if is_exact else "hatch",
+                *_scaled(tensor, start, end, y + 1, 22),
+                color,
+                label=label if len(ranges) == 1 else "",
+                size=13,
+                **during,
+            )
+        if len(ranges) and (ranges.min() < 0 or ranges.max() > tensor.holder_size):
+            self.page.mark(
+                "frame",
+                _LEFT,
+                y + 1,
+                _WIDE,
+                22,
+                palette.BAD,
+                weight=3,
+                hover=f"{name} reaches outside its holder",
+                **during,
+            )
+
+    def scene(self, title: str, summary: str, captions: list[str], note: str) -> Scene:
+        scene = Scene(VIEW, title, summary, height=62 + self.most_rows * _ROW)
+        self.page.box, self.page.x_range, self.page.y_range = (
+            scene.page.box,
+            scene.page.x_range,
+            scene.page.y_range,
+        )
+        scene.page = self.page
+        scene.tell(captions)
+        scene.legend(
+            [("bytes in reach", "box", palette.BLUE), ("overlap", "line", palette.BAD)], note
+        )
+        return scene
+
+
+def _buffer(tensor: TensorInfo) -> int | None:
+    """What tensors that share memory have in common. Two libraries may each hold one buffer."""
+    is_foreign = tensor.holder_id is not None and tensor.chunk is None and tensor.holder_size
+    return -tensor.holder_address if is_foreign else tensor.holder_id
+
+
+def _scaled(
+    tensor: TensorInfo, start: int, end: int, y: float, height: float
+) -> tuple[float, float, float, float]:
+    left, right = (
+        min(max(edge / max(tensor.holder_size, 1), 0), 1) * _WIDE for edge in (start, end)
+    )
+    return _LEFT + left, y, right - left, height
+
+
+def byte_ranges(tensor: TensorInfo) -> tuple[Array, bool]:
+    """Rows of (start, end) in the holder, and whether they are exact or span gaps."""
+    shape, strides = tensor.shape, tensor.strides
+    if shape is None or strides is None or min(shape, default=1) <= 0:
+        return np.zeros((0, 2), np.int64), True
+    span = tensor.offset + np.array([reach(shape, strides, tensor.itemsize)])
+    if is_dense(shape, strides):
+        return span, True
+    run = make_walk(shape, strides, strides, tensor.itemsize, "merged")
+    if len(run) > _MOST_CELLS:
+        return span, False
+    starts = np.unique(tensor.offset + run.runs()[:, 0])
+    return np.stack([starts, starts + run.run_bytes], axis=1), True
+
+
+def shared_ranges(a: TensorInfo, b: TensorInfo) -> list[tuple[int, int]]:
+    """The bytes of their holder that both reach; for large tensors with gaps, the span of those."""
+    (first, first_is_exact), (second, second_is_exact) = byte_ranges(a), byte_ranges(b)
+    starts = np.maximum(first[:, None, 0], second[None, :, 0]).ravel()
+    ends = np.minimum(first[:, None, 1], second[None, :, 1]).ravel()
+    found = list(zip(starts[starts < ends].tolist(), ends[starts < ends].tolist(), strict=True))
+    if found and not (first_is_exact and second_is_exact):
+        regions = [
+            (2**61 + t.offset, form_of(t.shape, t.strides, t.dtype, "cpu"), None) for t in (a, b)
+        ]
+        return found if regions_overlap(*regions) else []
+    return found
+
+
+def snapshot_scene(tensors: Sequence[TensorInfo]) -> Scene:
+    """Some tensors as they are now. If they do not fit on one page, each step is a page."""
+    holders = {_buffer(tensor) for tensor in tensors} - {None}
+    counters = words.count(len({tensor.counter_id for tensor in tensors}), "version counter")
+    summary = (
+        f"{words.count(len(tensors), 'tensor')}, {words.count(len(holders), 'holder')}, {counters}"
+    )
+    if not tensors:
+        return message_scene(VIEW, summary, summary, "The list is empty.")
+    drawing, drawn = _Drawing(), 0
+    captions: list[str] = []
+    order = {
+        buffer: position for position, buffer in enumerate(dict.fromkeys(map(_buffer, tensors)))
+    }
+    tensors = sorted(tensors, key=lambda tensor: order[_buffer(tensor)])
+    while drawn < len(tensors) and len(captions) < 2 * _MOST_STEPS:
+        page = tensors[drawn : drawn + _MOST_ROWS]
+        page = page[: drawing.draw(len(captions), page)]
+        which = f"Tensors {drawn + 1:,} to {drawn + len(page):,} of {len(tensors):,}. " * (
+            len(page) < len(tensors)
+        )
+        captions.append(which + _about_sharing(page, drawing.names))
+        drawn += len(page)
+    scene = drawing.scene(
+        summary, summary, captions, f"Only the first {drawn:,} are drawn." * (drawn < len(tensors))
+    )
+    scene.heading(_LEFT, 13, "Bytes of the holder")
+    scene.poster = 0
+    return scene
+
+
+def _about_sharing(tensors: Sequence[TensorInfo], names: Names) -> str:
+    pairs = [
+        (a, b)
+        for a, b in combinations(tensors, 2)
+        if a.holder_id is not None and _buffer(a) == _buffer(b)
+    ]
+    if not pairs:
+        return "No two of these share a holder."
+    overlapping = [(a, b, ranges) for a, b in pairs if (ranges := shared_ranges(a, b))]
+    if not overlapping:
+        return (
+            f"{names(pairs[0][0])} and {names(pairs[0][1])} share a holder, but no two tensors here"
+            " have a byte in common."
+        )
+    a, b, ranges = overlapping[0]
+    start, end = min(start for start, _ in ranges), max(end for _, end in ranges)
+    more = (
+        f" {words.count(len(overlapping) - 1, 'other pair')} also"
+        f" overlap{'s' * (len(overlapping) == 2)}." * (len(overlapping) > 1)
+    )
+    return (
+        f"{names(a)} and {names(b)} overlap {'in' if len(ranges) == 1 else 'at places between'}"
+        f" bytes {start:,} to {end:,} of their holder.{more}"
+    )
+
+
+def changes_scene(trace_events: Sequence[Event], moments: Sequence[int], first: int = 0) -> Scene:
+    """How sharing and versions change, from change number `first`. `moments` are their events."""
+    drawing, captions, focus = _Drawing(), [], []
+    known: dict[int, TensorInfo] = {}  # In order of their last change.
+    shown = moments[first : first + _MOST_STEPS]
+    for step, moment in enumerate(moments[: first + _MOST_STEPS], -first):
+        event = trace_events[moment]
+        if isinstance(event, events.TensorChange):
+            touched = [info for info in (event.other, event.tensor) if info]
+            captions.append(_about_change(event, drawing.names))
+        else:
+            assert isinstance(event, events.VersionChange)
+            versions = dict(zip(event.counter_ids, event.versions, strict=True))
+            touched = [
+                t._replace(version=versions[t.counter_id])
+                for t in known.values()
+                if t.counter_id in versions
+            ]
+            captions.append(_about_versions(event, touched, drawing.names))
+        for info in touched:
+            known.pop(info.id, None)
+            known[info.id] = info
+        if step < 0:
+            captions.pop()
+            continue
+        # The tensors on the holders that were just touched come first, and then the latest others.
+        latest = list(reversed(known.values()))
+        buffers = set(map(_buffer, touched))
+        drawing.draw(step, sorted(latest, key=lambda tensor: _buffer(tensor) not in buffers))
+        style = {"font": "mono", "size": 13, "start": step, "stop": step + 1}
+        drawing.page.text(
+            MARGIN, 13, WIDTH - 2 * MARGIN, code_line(event.source), palette.MUTED, **style
+        )
+        is_write = isinstance(event, events.VersionChange)
+        focus.append(
+            -1
+            if not touched
+            else (
+                2 * drawing.counters.get(touched[-1].counter_id, -1) + 1
+                if is_write
+                else 2 * touched[-1].id
+            )
+        )
+
+    summary = words.count(len(moments), "change")
+    cut = (
+        f"Changes {first:,} to {first + len(shown) - 1:,} are drawn. For others, pass index=n to"
+        " ps.show."
+        if len(shown) < len(moments)
+        else "The tensors that changed last are drawn." * (len(known) > 5)
+    )
+    scene = drawing.scene(f"{summary} to sharing and versions", summary, captions, cut)
+    scene.focus, scene.moments = np.array(focus), shown
+    return scene
+
+
+def _about_change(change: events.TensorChange, names: Names) -> str:
+    tensor, other = change.tensor, change.other
+    action = _SAYS_AS.get(change.action, change.action)
+    if (
+        action in ("view", "share")
+        and other
+        and (tensor.holder_id is None or tensor.holder_id != other.holder_id)
+    ):
+        return f"{names(tensor)} is empty, so it shares no memory with {names(other)}."
+    holder = (
+        f", in a holder of {words.size(tensor.holder_size)} on {tensor.place}"
+        if tensor.place
+        else ", with no holder yet"
+    )
+    return _SAYS.get(action, _SAYS["other"]).format(
+        other=names(other) if other else "",
+        name=names(tensor),
+        action=change.action,
+        note=change.note,
+        what=words.typed_shape(tensor.dtype, tensor.shape),
+        holder=holder,
+        offset=f"{tensor.offset:,}",
+        strides=tensor.strides,
+        counter="the same" if other and other.counter_id == tensor.counter_id else "a fresh",
+    )
+
+
+def _about_versions(change: events.VersionChange, affected: list[TensorInfo], names: Names) -> str:
+    written = words.listing([name or "a tensor" for name in change.names], most=3)
+    if len(change.versions) > 1:
+        return (
+            f"Line {change.source.line} writes {written}, so each of their version counters goes up"
+            " by one."
+        )
+    sharers = f" {words.listing(list(map(names, affected)), most=3)} share that counter." * (
+        len(affected) > 1
+    )
+    return (
+        f"Line {change.source.line} writes {written}, so its counter goes to version"
+        f" {change.versions[0]}.{sharers}"
+    )

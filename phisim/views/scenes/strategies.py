@@ -1,0 +1,105 @@
+"""Several walks side by side: the order in which each visits the tensor, and what that costs."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from phisim import words
+from phisim.errors import InvalidArgument
+from phisim.plans import walk_order
+from phisim.plans.walk import Walk
+from phisim.trace.events import MOST_VALUES
+from phisim.views import palette
+from phisim.views.scene import MARGIN, WIDTH, Scene, message_scene
+from phisim.views.scenes import grids
+from phisim.views.scenes.walk import CACHE_LINES, VIEW, as_matrix, overview_cells, summary_of
+from phisim.views.text import Text
+
+_MOST_WALKS, _MOST_STEPS, _GRID_HEIGHT = 4, 256, 224
+
+
+def strategies_scene(walks: Sequence[Walk], cache_lines: int = CACHE_LINES) -> Scene:
+    if len(walks) > _MOST_WALKS:
+        raise InvalidArgument(f"At most {_MOST_WALKS} walks fit side by side, not {len(walks)}.")
+    summary = "; ".join(map(summary_of, walks))
+    title = f"{words.listing([walk.strategy for walk in walks])}, side by side"
+    if not all(walk.nbytes for walk in walks):
+        return message_scene(VIEW, title, summary, "A walk with no elements moves no byte.")
+
+    scene = Scene(VIEW, title, summary, height=_GRID_HEIGHT + 128)
+    steps = min(max(map(len, walks)), _MOST_STEPS)
+    width = (WIDTH - 2 * MARGIN + 24) / len(walks) - 24
+    progress = []
+    for k, walk in enumerate(walks):
+        left = MARGIN + k * (width + 24)
+        # Each step moves the same share of every walk's bytes.
+        done = np.array([max(len(walk) * (step + 1) // steps, 1) for step in range(steps)])
+        lines, is_exact = walk_order.lines_loaded(walk, done - 1, cache_lines)
+        progress.append((walk, done, lines, "" if is_exact else "about "))
+        scene.heading(left, 13, summary_of(walk), width)
+        _order_of_visits(scene, walk, left, width, done, k)
+
+    most_lines = max(int(lines[-1]) for _, _, lines, _ in progress)
+    for k, (_, done, lines, about) in enumerate(progress):
+        left, top = MARGIN + k * (width + 24), _GRID_HEIGHT + 38
+        bars = [
+            ("{n:run}", done, max(map(len, walks))),
+            (about + "{n} cache lines loaded", lines, most_lines),
+        ]
+        for row, (template, values, most) in enumerate(bars):
+            y = top + 28 * row
+            scene.page.marks("box", left, y, width, 24, palette.WELL)
+            scene.page.marks(
+                "box", left, y + 19, values / most * width, 5, palette.ACCENT, by_step=True
+            )
+            text = {"label": Text(template, n=values), "align": "left", "by_step": True}
+            scene.page.marks(
+                "text", left + 6, y, width - 8, 19, palette.INK, start=range(steps), **text
+            )
+
+    scene.legend(
+        [("copied", "box", palette.BLUE)],
+        f"Numbers are the order of the runs. The model cache holds {cache_lines:,} lines of 64 B.",
+    )
+
+    def so_far(step: int) -> str:
+        return "; ".join(
+            f"{walk.strategy} has made {words.count(int(done[step]), 'run')} and loaded "
+            f"{about}{words.count(int(lines[step]), 'line')}"
+            for walk, done, lines, about in progress
+        )
+
+    scene.tell([f"After {(k + 1) / steps:.0%} of the bytes: {so_far(k)}." for k in range(steps)])
+    scene.poster = steps * 5 // 8
+    return scene
+
+
+def _order_of_visits(
+    scene: Scene, walk: Walk, left: float, width: float, done: np.ndarray, column: int
+) -> None:
+    if math.prod(walk.shape) <= MOST_VALUES:
+        grid = grids.nested_grid(walk.shape)
+        panel = grids.grid_panel(
+            scene, left, 28, width, grid.width, grid.height, min(_GRID_HEIGHT / grid.height, 34)
+        )
+        run = walk_order.runs_of(walk, grid.indices)
+        size = max(9, min(14, panel.box[2] / grid.width / (0.75 * len(str(len(walk) - 1)))))
+        box, label = (grid.x, grid.y, 1, 1), Text("{run}", run=run)
+    else:
+        rows, columns = as_matrix(walk.shape)
+        panel = scene.panel((left, 28, width, _GRID_HEIGHT), (0, columns), (0, rows), "xy")
+        size = 14
+        *cells, run = overview_cells(walk)
+        box, label = tuple(cells), None  # type: ignore[assignment]
+    ripe = np.searchsorted(done, run + 1)
+    panel.marks(
+        "box",
+        *box,
+        palette.BLUE,
+        ripe=ripe,
+        group=ripe,
+        label=label,
+        size=size,
+        hover=Text("run {run}", run=run),
+    )

@@ -1,0 +1,99 @@
+"""Text for many marks or steps at once.
+
+A million captions are a few templates and some columns of numbers, and only the one on show is
+ever spelled out. player/text.js reads the same templates. Names from users go in as columns, never
+as templates, so no name can be mistaken for markup.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from phisim import words
+
+_FIELD = re.compile(r"\{(\w+)(?::([\w -]+))?\}")
+# What no font can draw and XML may not hold: control characters and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_LONGEST = 600
+
+
+class Lookup(NamedTuple):
+    """A column of strings: `strings[positions[i]]`."""
+
+    strings: Sequence[str]
+    positions: Any
+
+
+class Via(NamedTuple):
+    """A column of numbers, `values[positions[i]]`, that reuses another. Position -1 gives 0."""
+
+    values: Any
+    positions: Any
+
+
+class Text:
+    """`templates[which[i]]`, with each {field} filled from that column.
+
+    A number is spelled with commas; as {n:size} in bytes; as {n:hex}; or as {n:noun} with the noun.
+
+    >>> Text("{n:chunk} of {name}", n=np.array([1, 2000]), name=Lookup(["w", "b"], range(2)))[1]
+    '2,000 chunks of b'
+    """
+
+    def __init__(self, templates: str | Sequence[str], which: Any = 0, **columns: Any) -> None:
+        self.templates = [templates] if isinstance(templates, str) else list(templates)
+        self.which = which
+        self.columns = columns
+        # From this item on, the text is taken from this list instead.
+        self.tail: tuple[int, Sequence[str]] | None = None
+
+    @classmethod
+    def of(cls, strings: str | Sequence[str]) -> Self:
+        if isinstance(strings, str):
+            return cls("{text}", text=Lookup([strings], 0))
+        return cls("{text}", text=numbered(strings))
+
+    def followed_by(self, length: int, strings: Sequence[str]) -> Self:
+        self.tail = (length, strings)
+        return self
+
+    def __getitem__(self, i: int) -> str:
+        if self.tail and i >= self.tail[0]:
+            return printable(self.tail[1][i - self.tail[0]])
+
+        def field(match: re.Match[str]) -> str:
+            column = self.columns[match[1]]
+            if isinstance(column, Lookup):
+                return printable(column.strings[int(at(column.positions, i))])
+            return spell(int(at(column, i)), match[2])
+
+        return _FIELD.sub(field, self.templates[int(at(self.which, i))])
+
+
+def at(column: Any, i: int) -> Any:
+    """A column is an array, a range, or one number that stands for every item."""
+    if isinstance(column, Via):
+        return column.values[column.positions[i]] if column.positions[i] >= 0 else 0
+    return column[i] if isinstance(column, np.ndarray | range | list) else column
+
+
+def spell(number: int, style: str | None) -> str:
+    if style == "size":
+        return words.size(number)
+    if style == "hex":
+        return f"{number:#x}"
+    return words.count(number, style) if style else f"{number:,}"
+
+
+def numbered(strings: Sequence[str]) -> Lookup:
+    """The strings as a column, with each different one stored once."""
+    numbers: dict[str, int] = {}
+    index = [numbers.setdefault(string, len(numbers)) for string in strings]
+    return Lookup(list(numbers), np.array(index, np.int64))
+
+
+def printable(string: str) -> str:
+    shortened = string if len(string) <= _LONGEST else string[: _LONGEST - 1] + "…"
+    return _UNPRINTABLE.sub("\ufffd", shortened)

@@ -1,0 +1,91 @@
+"""What `ps.show` returns."""
+
+import base64
+import importlib.util
+from collections.abc import Sequence
+from typing import Any
+
+from phisim import files
+from phisim.arguments import integer, one_of
+from phisim.views import document, page, palette
+from phisim.views.scene import Scene
+
+# Marks a notebook output as phisim's, so that saving can swap its widget for its still picture.
+STILL_KEY = "phisim/still"
+
+
+def checked_suffix(path: Any) -> str:
+    suffix = files.as_path(path).suffix.lower()
+    return one_of(suffix, f"The extension of {path}", (".html", ".png", ".svg", ".pdf"))
+
+
+class View:
+    """One or more scenes. A notebook shows them live, and `save` writes them to a file."""
+
+    def __init__(self, scenes: Sequence[Scene], first: int = 0) -> None:
+        self.scenes = list(scenes)
+        self.first = first
+
+    @property
+    def scene(self) -> Scene:
+        """The scene that the view opens with."""
+        return self.scenes[self.first]
+
+    @property
+    def steps(self) -> int:
+        return self.scene.steps
+
+    def caption(self, step: int) -> str:
+        """What the view says at a step. Negative steps count from the end."""
+        return self.scene.captions[self._step(step)]
+
+    def _step(self, step: int | None) -> int:
+        if step is None:
+            return self.scene.poster
+        return integer(step, "step", -self.steps, self.steps - 1) % self.steps
+
+    def save(self, path: Any, step: int | None = None, theme: str = "light") -> None:
+        """Write an interactive offline page (.html), or a picture of one step (.png, .svg, .pdf).
+
+        >>> ps.show(ps.plan_launches([5, 9], chunk_size=4)).save("plan.svg", step=2, theme="dark")
+        """
+        suffix = checked_suffix(path)
+        if suffix == ".html":
+            content = self.html().encode()
+        else:
+            content = self.picture(suffix[1:], step, theme, density=2)
+        with files.writing(path) as stream:
+            stream.write(content)
+
+    def html(self) -> str:
+        return page.as_html(self.document(), f"phisim: {self.scene.title}")
+
+    def document(self) -> bytes:
+        return document.pack(self.scenes, self.first)
+
+    def picture(
+        self, kind: str = "png", step: int | None = None, theme: str = "light", density: float = 1
+    ) -> bytes:
+        from phisim.views import figure  # matplotlib takes a third of a second to import.
+
+        return figure.render(
+            self.scene, self._step(step), one_of(theme, "theme", palette.THEMES), kind, density
+        )
+
+    def bundle(self, live: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A notebook output: the widget where one can run, and the still picture elsewhere."""
+        from phisim.views import figure
+
+        still = base64.b64encode(figure.compact(self.picture())).decode()
+        return {**live, "image/png": still, "text/plain": repr(self)}, {STILL_KEY: True}
+
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        if importlib.util.find_spec("anywidget") is None:
+            return self.bundle({})
+        from phisim.views.widget import Player
+
+        live = Player(document=self.document())._repr_mimebundle_(**options)
+        return self.bundle(live[0] if live else {})
+
+    def __repr__(self) -> str:
+        return f"<{self.scene.view} view: {self.scene.summary}>"

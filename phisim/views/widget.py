@@ -1,0 +1,12 @@
+"""The player as a Jupyter widget."""
+
+import anywidget
+import traitlets
+
+from phisim.views import page
+
+
+class Player(anywidget.AnyWidget):
+    _esm = page.script()
+    _css = page.style()
+    document = traitlets.Bytes().tag(sync=True)

@@ -1,0 +1,75 @@
+import sys
+
+import pytest
+
+import phisim as ps
+from phisim import cli
+from phisim.course import notebooks
+from phisim.kernels.optim import maths
+from tests.workloads import every_event
+
+
+@pytest.fixture
+def phisim(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["phisim", *arguments])
+        with pytest.raises(SystemExit) as exit_info:
+            cli.main()
+        printed = capsys.readouterr()
+        return exit_info.value.code, printed.out + printed.err
+
+    return run
+
+
+def test_demo_validates_and_writes_its_page_and_trace(phisim, tmp_path):
+    status, printed = phisim("demo", "--model", "tiny", "-o", "page.html", "--trace", "run.phisim")
+    assert (status, printed.splitlines()[-1][:27]) == (0, "Matches NumPy: 237 elements")
+    assert "new Player" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert len(ps.load("run.phisim").of(ps.events.Apply)) == 2
+
+
+def test_demo_fails_if_a_kernel_is_wrong(phisim, monkeypatch):
+    monkeypatch.setattr(maths, "_moments", lambda m, v, g, beta1, beta2: (m + g, v + g * g))
+    status, printed = phisim("demo", "--model", "tiny")
+    assert (status, "differs from NumPy" in printed) == (1, True)
+
+
+def test_show_renders_a_saved_trace(phisim, tmp_path):
+    every_event().save("é run.phisim")
+    assert phisim("show", "é run.phisim")[0] == 0
+    assert (
+        (tmp_path / "é run.phisim.html").read_text(encoding="utf-8").startswith("<!DOCTYPE html>")
+    )
+    assert (
+        phisim("show", "é run.phisim", "--view", "walk", "--index", "-1", "-o", "WALK.PNG")[0] == 0
+    )
+    assert (tmp_path / "WALK.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["show", "missing"], "No such file"),
+        (["show", "notes.txt"], "not a phisim trace"),
+        (["show", "trace.html", "-o", "trace.html"], "the trace itself"),
+        (["show", "trace.html", "-o", "x.gif"], "extension"),
+        (["demo", "--model", "vgg"], "resnet50"),
+        (["demo", "--place", "tpu"], "not a place"),
+        (["lab", "notes.txt"], "Cannot write"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(phisim, tmp_path, arguments, cause):
+    (tmp_path / "notes.txt").write_text("hello")
+    ps.Trace().save("trace.html")
+    status, printed = phisim(*arguments)
+    assert (status, len(printed.splitlines()), cause in printed) == (2, 1, True)
+
+
+def test_the_course_is_copied_but_edits_are_never_overwritten(tmp_path):
+    copied, kept = notebooks.copy_missing(tmp_path / "course")
+    assert (copied > 0, kept) == (True, 0)
+    (tmp_path / "course" / "00_tour.ipynb").write_text("my work")
+    assert notebooks.copy_missing(tmp_path / "course") == (0, copied)
+    assert (tmp_path / "course" / "00_tour.ipynb").read_text() == "my work"
