@@ -9,6 +9,7 @@ Matches NumPy: 6 elements, bit for bit.
 
 from phisim import dispatch, explore
 from phisim.backends import use_backend
+from phisim.backends.threads import get_num_threads, set_num_threads
 from phisim.dispatch.decide import explain_dispatch
 from phisim.dispatch.registry import register_kernel
 from phisim.display import show
@@ -94,6 +95,7 @@ __all__ = [
     "explore",
     "fill",
     "functor",
+    "get_num_threads",
     "l2_norms",
     "load",
     "lod_from_lengths",
@@ -107,6 +109,7 @@ __all__ = [
     "plan_packing",
     "record",
     "register_kernel",
+    "set_num_threads",
     "show",
     "strided_memcpy",
     "tensor",

@@ -13,7 +13,7 @@ from phisim.kernels import checks, create
 from phisim.kernels.lists import TensorList
 from phisim.plans.difference import describe_difference
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.form import regions_overlap
+from phisim.tensors.form import regions_overlap, spans_of
 
 # About 100 roundings for float32 and float64, and two for the 16-bit floats.
 _RTOL = {
@@ -107,7 +107,7 @@ def _paired(result: Any, expected: Any) -> tuple[TensorList, TensorList, bool]:
 
 
 def _require_independent(results: TensorList, references: TensorList) -> None:
-    starts, ends = references.addresses + references.spans
+    starts, ends = references.addresses + spans_of(references.forms)
     for i, region in enumerate(results.regions):
         start, end = region[0] + region[1].low, region[0] + region[1].high
         for j in np.flatnonzero((starts < end) & (ends > start)).tolist():

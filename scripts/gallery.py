@@ -30,7 +30,10 @@ def main():
         "memory": (ps.show(fragmentation(), "memory"), None),
         "coalescing": (ps.show(step, "coalescing"), 2),
         "walk": (ps.show(ps.plan_copy((3, 4), src_strides=(8, 1))), 1),
-        "dispatch": (ps.show(ps.explain_dispatch("matmul", x.T, ps.empty(3, "float64", name="y"))), None),
+        "dispatch": (
+            ps.show(ps.explain_dispatch("matmul", x.T, ps.empty(3, "float64", name="y"))),
+            None,
+        ),
         "tensors": (ps.show([x, x[1:3], x[:, ::2], x.slice(3, 4)]), None),
         "trace": (ps.show(step), None),
     }

@@ -2,7 +2,7 @@ import pytest
 
 import phisim as ps
 
-CPU_BACKENDS = ["stepwise"]
+CPU_BACKENDS = ["stepwise", "cpu"]
 TARGETS = [(place, backend) for place in ("cpu", "sim") for backend in CPU_BACKENDS]
 
 

@@ -1,9 +1,11 @@
+import json
 import sys
 
 import pytest
 
 import phisim as ps
 from phisim import cli
+from phisim.bench import copies
 from phisim.course import notebooks
 from phisim.kernels.optim import maths
 from tests.workloads import every_event
@@ -57,6 +59,8 @@ def test_show_renders_a_saved_trace(phisim, tmp_path):
         (["show", "trace.html", "-o", "x.gif"], "extension"),
         (["demo", "--model", "vgg"], "resnet50"),
         (["demo", "--place", "tpu"], "not a place"),
+        (["bench", "--transposes", "notes.txt"], "must hold"),
+        (["bench", "--json", "no/where.json"], "no such folder"),
         (["lab", "notes.txt"], "Cannot write"),
     ],
 )
@@ -65,6 +69,22 @@ def test_bad_input_gets_one_line_and_status_2(phisim, tmp_path, arguments, cause
     ps.Trace().save("trace.html")
     status, printed = phisim(*arguments)
     assert (status, len(printed.splitlines()), cause in printed) == (2, 1, True)
+
+
+def test_bench_checks_times_and_writes(phisim, tmp_path):
+    (tmp_path / "cases.json").write_text('{"cases": [{"shape": [300, 200], "axes": [1, 0]}]}')
+    outputs = ["--json", "out.json", "--plot", "out.png"]
+    status, printed = phisim("bench", "--transposes", "cases.json", "--rounds", "1", *outputs)
+    assert (status, "Geometric mean" in printed) == (0, True)
+    (result,) = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert result["speedup"] == min(result["peers"].values()) / result["seconds"]
+    assert result["floor"] > 0
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_bench_stops_at_a_wrong_result(phisim, monkeypatch):
+    monkeypatch.setattr(copies, "copy", lambda dst, src: None)
+    assert phisim("bench", "copies", "--only", "512 x 512")[0] == 1
 
 
 def test_the_course_is_copied_but_edits_are_never_overwritten(tmp_path):

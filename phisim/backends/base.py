@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 from phisim.dtypes import Array
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.program import Program
 from phisim.plans.walk import Walk
 from phisim.trace.events import StridedInfo
+
+Addresses: TypeAlias = Sequence[int] | Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class Outcome(NamedTuple):
 class Backend(Protocol):
     name: str
 
-    def copy(self, walks: tuple[Walk, ...], dst: int, sources: Sequence[int]) -> None:
+    def copy(self, walks: tuple[Walk, ...], dst: int, sources: Addresses) -> None:
         """Run each walk from its source's address to the destination's."""
 
     def apply(self, job: Job) -> Outcome: ...

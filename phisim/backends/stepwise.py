@@ -1,14 +1,13 @@
 """The back end to read first. It follows a plan run by run and block by block, with NumPy."""
 
 import time
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from phisim import dtypes
-from phisim.backends.base import Job, Outcome
+from phisim.backends.base import Addresses, Job, Outcome
 from phisim.dtypes import Array
 from phisim.memory.sources import array_at, bytes_at
 from phisim.plans.program import Step
@@ -22,8 +21,8 @@ _ELEMENTS_AT_ONCE = 2**16
 class Stepwise:
     name = "stepwise"
 
-    def copy(self, walks: tuple[Walk, ...], dst: int, sources: Sequence[int]) -> None:
-        for walk, src in zip(walks, sources, strict=True):
+    def copy(self, walks: tuple[Walk, ...], dst: int, sources: Addresses) -> None:
+        for walk, src in zip(walks, map(int, sources), strict=True):
             if walk.nbytes == 0:
                 continue
             copy_runs = (

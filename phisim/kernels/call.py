@@ -11,11 +11,11 @@ from phisim.dispatch.decide import Input, checked_name, commit, decide, inputs_o
 from phisim.dispatch.registry import Kernel, Registry, phisim_registry
 from phisim.errors import InvalidArgument
 from phisim.kernels import checks
-from phisim.kernels.lists import spans_of
 from phisim.kernels.prepare import Prepared, moved_to, prepare
 from phisim.memory.device import Device, as_device
 from phisim.place import Place
 from phisim.tensors.adapters import DENSE, adapter_for_type, as_dense
+from phisim.tensors.form import spans_of
 from phisim.tensors.kinds import dense_parts
 
 
@@ -109,7 +109,7 @@ def _check(inputs: list[Input], is_written: list[bool]) -> None:
 
     forms = [region[1] for _, region, _ in parts]
     addresses = np.array([region[0] for _, region, _ in parts], np.int64)
-    if clash := checks.first_clash(addresses, spans_of(forms), forms, written, repeated):
+    if clash := checks.first_clash(addresses, spans_of(tuple(forms)), forms, written, repeated):
         first_label, second_label = (parts[i][0].label for i in clash)
         raise InvalidArgument(
             f"{first_label} is written and overlaps {second_label}. Pass a copy of one."

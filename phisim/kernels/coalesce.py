@@ -16,10 +16,10 @@ from phisim.kernels.walking import EVERY_BACKEND, run_walks
 from phisim.memory.device import as_device
 from phisim.plans.geometry import calc_strides
 from phisim.plans.packing import Packing, plan_packing
-from phisim.plans.walk import Walk, make_walk
+from phisim.plans.walk import Walks, make_walk
 from phisim.tensors.adapters import as_dense
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.form import Form, form_of
+from phisim.tensors.form import Form
 from phisim.tensors.storage import Meta
 from phisim.trace import events, recorder
 from phisim.trace.source import caller
@@ -57,11 +57,7 @@ def coalesce(
 
     fused = allocate((packing.numel,), forms[0].dtype, device, name)
     if constant is None:
-        # The walks after the inputs' zero the padding.
-        padding = len(walks) - len(forms)
-        zero = (element.ctypes.data, form_of((), (), forms[0].dtype, "cpu"), element)
-        sources, regions = xs + [element] * padding, [*inputs.regions, *[zero] * padding]
-        run_walks("coalesce_tensor", walks, fused, fused.region(), sources, regions)
+        run_walks("coalesce_tensor", walks, fused, inputs, zeros=len(walks) - len(forms))
     else:
         fill_region(fused, fused.region(), element)
 
@@ -72,12 +68,9 @@ def coalesce(
     ]
     if recorder.active:
         before = tuple([as_dense(x, "xs").info() for x in xs])
-        recorder.emit(
-            events.Coalesce, packing, before, fused.info(), tuple(map(DenseTensor.info, views))
-        )
+        recorder.emit(events.Coalesce, packing, before, fused.info())
     if rebind:
         del inputs  # It would keep the old holders alive past the moment when they are let go.
-        sources = regions = []
         for x, view in zip(xs, views, strict=True):
             slot = x.meta._replace(holder=holder, offset=view.offset, strides=view.strides)
             x._change("rebind", slot, fused)
@@ -111,7 +104,7 @@ def _check_inputs(inputs: TensorList, rebind: bool) -> None:
 @lru_cache(maxsize=64)
 def _plan(
     forms: tuple[Form, ...], alignment: int, size_of_dtype: int | None
-) -> tuple[Packing, tuple[Walk, ...]]:
+) -> tuple[Packing, Walks]:
     itemsize = forms[0].itemsize
     packing = plan_packing([form.numel for form in forms], itemsize, alignment, size_of_dtype)
     data, padding = [], []
@@ -121,7 +114,7 @@ def _plan(
         if slot > form.numel:
             zeros = make_walk((slot - form.numel,), (0,), (1,), itemsize, "merged")
             padding.append(zeros.starting_at(0, offset + form.nbytes))
-    return packing, (*data, *padding)
+    return packing, Walks(data + padding)
 
 
 def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor:

@@ -9,7 +9,7 @@ from phisim.kernels.create import allocate
 from phisim.kernels.lists import TensorList
 from phisim.kernels.walking import run_walks
 from phisim.plans.geometry import Shape, calc_strides, checked_axis, checked_shape
-from phisim.plans.walk import Walk, make_walk, plan_copy_with_axis
+from phisim.plans.walk import Walks, make_walk, plan_copy_with_axis
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.form import Form
 
@@ -27,12 +27,12 @@ def concat(xs: Any, axis: int = 0, name: str | None = None) -> DenseTensor:
     inputs.require_uniform()
     shape, walks = _plan(inputs.forms, integer(axis, "axis"))
     result = allocate(shape, inputs.forms[0].dtype, inputs.device(), optional_name(name))
-    run_walks("concat", walks, result, result.region(), inputs.items, inputs.regions)
+    run_walks("concat", walks, result, inputs)
     return result
 
 
 @lru_cache(maxsize=64)
-def _plan(forms: tuple[Form, ...], axis: int) -> tuple[Shape, tuple[Walk, ...]]:
+def _plan(forms: tuple[Form, ...], axis: int) -> tuple[Shape, Walks]:
     first = forms[0].shape
     axis = checked_axis(axis, len(first))
     before, after = first[:axis], first[axis + 1 :]
@@ -60,4 +60,4 @@ def _plan(forms: tuple[Form, ...], axis: int) -> tuple[Shape, tuple[Walk, ...]]:
     for form in forms:
         walks.append(walk_for[form].starting_at(0, position * strides[axis] * itemsize))
         position += form.shape[axis]
-    return shape, tuple(walks)
+    return shape, Walks(walks)

@@ -12,7 +12,7 @@ from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, OutOfRange
 from phisim.kernels import checks
 from phisim.kernels.create import allocate
-from phisim.kernels.walking import run_walks, transfer, walk_between
+from phisim.kernels.walking import run_walk, transfer, walk_between
 from phisim.memory.device import as_device
 from phisim.plans.geometry import checked_shape, checked_strides
 from phisim.plans.walk import STRATEGIES, make_walk
@@ -51,7 +51,7 @@ def copy(dst: Any, src: Any, strategy: str = "auto") -> None:
         src = gathered(as_dense(src, "src"), "temporary", note)
         src_region = src.region()
     walk = walk_between(dst_form, src_region[1], strategy)
-    run_walks("strided_copy", (walk,), dst, dst_region, (src,), (src_region,), note)
+    run_walk("strided_copy", walk, dst, dst_region, src, src_region, note)
     return dst_adapter.note_writes((dst,))
 
 
@@ -156,10 +156,8 @@ def strided_memcpy(
             "Paddle never reads the innermost strides and takes them to be 1, so it would copy "
             "other elements. phisim follows them, one element at a time."
         )
-    walks = (walk.starting_at(src_origin, dst_origin),)
-    run_walks(
-        "strided_memcpy", walks, dst, dst_box, (src,), (src_box,), note, (src_origin, dst_origin)
-    )
+    walk = walk.starting_at(src_origin, dst_origin)
+    run_walk("strided_memcpy", walk, dst, dst_box, src, src_box, note)
     adapter_for(dst, "dst").note_writes((dst,))
 
 

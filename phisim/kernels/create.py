@@ -1,6 +1,6 @@
 """Making tensors."""
 
-import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,23 @@ from phisim.tensors import lod as lods
 from phisim.tensors.adapters import adapter_for, adapter_for_type
 from phisim.tensors.adapters.numpy import refuse_masked
 from phisim.tensors.dense import DenseTensor
+from phisim.tensors.form import Form, form_of
 from phisim.tensors.storage import Meta
+
+
+@lru_cache(maxsize=4096)
+def _dense_form(shape: Shape, dtype: str, place: str) -> Form:
+    return form_of(shape, calc_strides(shape), dtype, place, False, "NCHW", True)
 
 
 def allocate(
     shape: Shape, dtype: str, device: Device, name: str | None, **meta: Any
 ) -> DenseTensor:
-    holder = device.allocate(math.prod(shape) * dtypes.named(dtype).itemsize, name)
-    tensor = DenseTensor.of(Meta(holder, 0, shape, calc_strides(shape), dtype, **meta), name)
+    form = _dense_form(shape, dtype, device.name)
+    holder = device.allocate(form.nbytes, name)
+    tensor = DenseTensor.of(Meta(holder, 0, shape, form.strides, dtype, **meta), name)
+    if tensor.layout == "NCHW" and tensor.use_gpudnn:  # Fresh memory needs no checking.
+        tensor._region = holder.address, form, holder
     tensor._report("new")
     return tensor
 

@@ -31,7 +31,7 @@ _ELEMENTWISE = ("multi_tensor_apply", "l2_norms")
 @register_built_in(_ELEMENTWISE, ("CPU", "GPU"), (*dtypes.FLOATS, *dtypes.INTEGERS))
 @register_built_in(("sgd", "adam", "adamw", "lamb"), ("CPU", "GPU"), dtypes.FLOATS)
 def _multi_tensor_kernel(place: str, job: Job) -> tuple[str, Outcome]:
-    backend = backends.choose(place)
+    backend = backends.for_job(place, job)
     return backend.name, backend.apply(job)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -15,24 +15,22 @@ from phisim.memory.holder import Holder
 from phisim.plans.geometry import calc_strides, checked_shape
 from phisim.tensors import values
 from phisim.tensors.adapters import DENSE, adapter_for, adapter_for_type
-from phisim.tensors.adapters.base import Adapter
+from phisim.tensors.adapters.base import Adapter, Columns, as_columns
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.form import Form, Region, form_of
 
-_address, _form, _keeper = itemgetter(0), itemgetter(1), itemgetter(2)
-_cached_region, _name, _unwritten = map(attrgetter, ("_region", "_name", "unwritten"))
+_name, _unwritten = attrgetter("_name"), attrgetter("unwritten")
 
 
 class TensorList:
     """One list argument of a call, as it is at this moment."""
 
     def __init__(
-        self, role: str, items: list[Any], regions: list[Region], adapter: Adapter | None
+        self, role: str, items: list[Any], columns: Columns, adapter: Adapter | None
     ) -> None:
         self.role = role
         self.items = items
-        self.regions = regions
-        self.forms: tuple[Form, ...] = tuple(map(_form, regions))
+        self.addresses, self.forms, self.keepers = columns
         self.adapter = adapter  # None if the list mixes libraries.
         self.given_names: Sequence[str | None] | None = None
 
@@ -41,14 +39,13 @@ class TensorList:
         items = checks.as_list(tensors, role)
         adapters = set(map(adapter_for_type, set(map(type, items))))
         adapter = adapters.pop() if len(adapters) == 1 else None
-        if adapter is DENSE and all(cached := list(map(_cached_region, items))):
-            return cls(role, items, cached, adapter)
         if adapter:
             try:
-                return cls(role, items, list(map(adapter.region, items)), adapter)
+                return cls(role, items, adapter.columns(items), adapter)
             except Error:
                 pass  # The slower way, below, says which one it was.
-        return cls(role, items, [_region(x, f"{role}[{i}]") for i, x in enumerate(items)], adapter)
+        regions = [_region(x, f"{role}[{i}]") for i, x in enumerate(items)]
+        return cls(role, items, as_columns(regions), adapter)
 
     @classmethod
     def of_dims(cls, items: list[Any], role: str, place: Any) -> Self:
@@ -64,15 +61,11 @@ class TensorList:
                 )
             else:
                 regions.append(_region(x, f"{role}[{i}]"))
-        return cls(role, items, regions, None)
+        return cls(role, items, as_columns(regions), None)
 
     @cached_property
-    def addresses(self) -> Array:
-        return np.fromiter(map(_address, self.regions), np.int64, len(self.regions))
-
-    @cached_property
-    def spans(self) -> Array:
-        return spans_of(self.forms)
+    def regions(self) -> list[Region]:
+        return list(zip(self.addresses.tolist(), self.forms, self.keepers, strict=True))
 
     def names(self) -> tuple[str | None, ...]:
         if self.given_names is not None:
@@ -87,7 +80,7 @@ class TensorList:
 
     def device(self) -> Device:
         """Where results belong: with the first tensor that has a pool of its own."""
-        holders = (keeper for keeper in map(_keeper, self.regions) if isinstance(keeper, Holder))
+        holders = (keeper for keeper in self.keepers if isinstance(keeper, Holder))
         return next((holder.place for holder in holders), None) or as_device(self.forms[0].place)
 
     def require_uniform(self, parts: tuple[str, ...] = ("place", "dtype")) -> None:
@@ -104,14 +97,20 @@ class TensorList:
             reason = checks.why_not_writable(self.forms[position])
             raise InvalidArgument(f"{self.describe(position)} {reason}")
 
-    def take(self, positions: Sequence[int] | Array) -> Self:
+    def take(self, positions: Array) -> Self:
         """Some of the tensors, in order."""
-        if len(positions) == len(self.regions):
+        if len(positions) == len(self.forms):
             return self
-        items, regions = [self.items[i] for i in positions], [self.regions[i] for i in positions]
-        part = type(self)(self.role, items, regions, self.adapter)
-        if self.given_names is not None:
-            part.given_names = [self.given_names[i] for i in positions]
+
+        def picked(column: Sequence[Any]) -> list[Any]:
+            return list(map(column.__getitem__, positions.tolist()))
+
+        columns = Columns(
+            self.addresses[positions], tuple(picked(self.forms)), picked(self.keepers)
+        )
+        items = self.items if isinstance(self, Pieces) else picked(self.items)
+        part = type(self)(self.role, items, columns, self.adapter)
+        part.given_names = self.given_names and picked(self.given_names)
         return part
 
     def tensors(self) -> list[DenseTensor]:
@@ -119,7 +118,11 @@ class TensorList:
 
     def partly_unwritten(self) -> list[Region]:
         """The tensors whose holders still have leftovers somewhere."""
-        if self.adapter is DENSE and not any(map(_unwritten, map(_keeper, self.regions))):
+        if self.adapter is DENSE and not any(map(_unwritten, self.keepers)):
+            return []
+        if self.adapter is not DENSE and not any(
+            issubclass(k, Holder) for k in set(map(type, self.keepers))
+        ):
             return []
         return [region for region in self.regions if getattr(region[2], "unwritten", None)]
 
@@ -134,36 +137,27 @@ class TensorList:
 class Pieces(TensorList):
     """Pieces of one flat buffer, which stand for tensors without each being an object."""
 
-    buffer: DenseTensor
-
     @classmethod
     def cut(
         cls, role: str, buffer: DenseTensor, offsets: Sequence[int], forms: Sequence[Form]
     ) -> Self:
         address, _, holder = buffer.region()
-        regions: list[Region] = [
-            (address + o, f, holder) for o, f in zip(offsets, forms, strict=True)
-        ]
-        pieces = cls(role, [buffer], regions, DENSE)
-        pieces.buffer = buffer
-        return pieces
+        columns = Columns(
+            address + np.array(offsets, np.int64), tuple(forms), [holder] * len(forms)
+        )
+        return cls(role, [buffer], columns, DENSE)
 
     def names(self) -> tuple[str | None, ...]:
-        return (None,) * len(self.regions)
-
-    def take(self, positions: Sequence[int] | Array) -> Self:
-        if len(positions) == len(self.regions):
-            return self
-        part = type(self)(self.role, self.items, [self.regions[i] for i in positions], DENSE)
-        part.buffer = self.buffer
-        return part
+        return (None,) * len(self.forms)
 
     def tensors(self) -> list[DenseTensor]:
-        start = self.buffer.address
-        return [self.buffer.as_strided(f.shape, f.strides, a - start) for a, f, _ in self.regions]
+        (buffer,) = self.items
+        return [
+            buffer.as_strided(f.shape, f.strides, a - buffer.address) for a, f, _ in self.regions
+        ]
 
     def partly_unwritten(self) -> list[Region]:
-        return [] if values.is_written(self.buffer.region()) else self.regions
+        return [] if values.is_written(self.items[0].region()) else self.regions
 
 
 def note_writes(lists: Sequence[TensorList]) -> None:
@@ -177,11 +171,6 @@ def note_writes(lists: Sequence[TensorList]) -> None:
                 by_adapter.setdefault(adapter_for(x, each.role), []).append(x)
     for adapter, items in by_adapter.items():
         adapter.note_writes(items)
-
-
-def spans_of(forms: Sequence[Form]) -> Array:
-    """A row of lows and a row of highs."""
-    return np.array([[form.low for form in forms], [form.high for form in forms]], np.int64)
 
 
 def _region(array: Any, role: str) -> Region:

@@ -9,8 +9,8 @@ import numpy as np
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.kernels import checks
-from phisim.kernels.lists import TensorList, spans_of
-from phisim.tensors.form import Form
+from phisim.kernels.lists import TensorList
+from phisim.tensors.form import Form, spans_of
 
 Forms = tuple[tuple[Form, ...], ...]
 
@@ -56,4 +56,4 @@ def _first_clash(
 @lru_cache(maxsize=16)
 def _spans(forms: Forms) -> tuple[list[Form], Array]:
     flat = [form for each in forms for form in each]
-    return flat, spans_of(flat)
+    return flat, np.hstack(list(map(spans_of, forms)))

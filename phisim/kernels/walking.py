@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from phisim import backends, dtypes
+from phisim.backends.base import Addresses
 from phisim.dispatch.decide import built_in
 from phisim.dispatch.registry import register_built_in
-from phisim.plans.walk import Walk, make_walk
+from phisim.kernels.lists import TensorList
+from phisim.plans.walk import Walk, Walks, make_walk
 from phisim.tensors import values
 from phisim.tensors.adapters import as_dense
 from phisim.tensors.dense import DenseTensor
@@ -20,40 +24,62 @@ EVERY_BACKEND = ("CPU", "GPU", "XPU", "IPU", "CUSTOM")
 
 
 @register_built_in(KERNELS, EVERY_BACKEND, dtypes.ALL, moves_data=True)
-def _walk_kernel(place: str, walks: tuple[Walk, ...], dst: int, sources: Sequence[int]) -> str:
-    backend = backends.choose(place)
+def _walk_kernel(place: str, walks: tuple[Walk, ...], dst: int, sources: Addresses) -> str:
+    backend = backends.for_walks(place, walks)
     backend.copy(walks, dst, sources)
     return backend.name
 
 
-def run_walks(
+def run_walk(
     kernel: str,
-    walks: tuple[Walk, ...],
+    walk: Walk,
     dst: Any,
     dst_region: Region,
-    sources: Sequence[Any],
-    source_regions: Sequence[Region],
+    src: Any,
+    src_region: Region,
     note: str = "",
-    origins: tuple[int, int] = (0, 0),
 ) -> None:
-    """Run one walk from each source. Together they must write all of `dst_region`.
+    """Run a walk that writes all of `dst_region`. The regions start at the walk's origins."""
+    forms, addresses = (dst_region[1], src_region[1]), (src_region[0] - walk.src_origin,)
+    _run(kernel, forms, (walk,), dst, dst_region[0] - walk.dst_origin, (src,), addresses, note)
+    values.mark(dst_region, values.is_written(src_region))
 
-    `origins` is how far into their tensors the source and destination regions start.
-    """
-    decision, function = built_in(kernel, ("dst", "src"), (dst_region[1], source_regions[0][1]))
-    arguments = (
-        walks,
-        dst_region[0] - origins[1],
-        [region[0] - origins[0] for region in source_regions],
-    )
+
+def run_walks(
+    kernel: str, walks: Walks, dst: DenseTensor, sources: TensorList, zeros: int = 0
+) -> None:
+    """Fill `dst` with a walk from each source, and then with some more that read a zero."""
+    region, items, addresses = dst.region(), sources.items, sources.addresses
+    if zeros:
+        zero = np.zeros((), dst.dtype)
+        items, addresses = (
+            items + [zero] * zeros,
+            np.append(addresses, np.full(zeros, zero.ctypes.data)),
+        )
+    _run(kernel, (region[1], sources.forms[0]), walks, dst, region[0], items, addresses, "")
+    values.mark(region, sources.is_written())
+
+
+def _run(
+    kernel: str,
+    forms: tuple[Form, Form],
+    walks: tuple[Walk, ...],
+    dst: Any,
+    dst_address: int,
+    sources: Sequence[Any],
+    addresses: Addresses,
+    note: str,
+) -> None:
+    decision, function = built_in(kernel, ("dst", "src"), forms)
     if not recorder.active:
-        function(decision.context, *arguments)
-    else:
-        look = values.with_values if recorder.wants_values() else DenseTensor.info
-        infos = tuple([look(as_dense(source, "src")) for source in sources])
-        backend = function(decision.context, *arguments)
-        recorder.emit(events.Copy, walks, as_dense(dst, "dst").info(), infos, backend, note)
-    values.mark(dst_region, all(map(values.is_written, source_regions)))
+        function(decision.context, walks, dst_address, addresses)
+        return
+    look = values.with_values if recorder.wants_values() else DenseTensor.info
+    distinct = {id(source): source for source in sources}
+    info_of = {key: look(as_dense(source, "src")) for key, source in distinct.items()}
+    infos = tuple(map(info_of.__getitem__, map(id, sources)))
+    backend = function(decision.context, walks, dst_address, addresses)
+    recorder.emit(events.Copy, walks, as_dense(dst, "dst").info(), infos, backend, note)
 
 
 @lru_cache(maxsize=4096)
@@ -66,4 +92,4 @@ def transfer(
 ) -> None:
     """Copy between tensors that are known to match and not to overlap."""
     walk = walk_between(dst_region[1], src_region[1])
-    run_walks(kernel, (walk,), dst, dst_region, (src,), (src_region,), note)
+    run_walk(kernel, walk, dst, dst_region, src, src_region, note)

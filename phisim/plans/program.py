@@ -29,16 +29,20 @@ class Program(NamedTuple):
     # Steps whose L2 norm each block reports.
     norms: tuple[int, ...]
 
+    def steps_needed(self) -> list[int]:
+        """The steps that a store or a norm depends on, in order."""
+        needed = {step for _, step in self.stores} | set(self.norms)
+        for number, step in reversed(list(enumerate(self.steps))):
+            if number in needed and step.op not in ("load", "scalar"):
+                needed.update(step.operands)
+        return sorted(needed)
+
     def lists_read(self) -> frozenset[int]:
+        """The lists whose old values matter. One that is only overwritten is not among them."""
         return _lists_read(self)
 
 
 @lru_cache(maxsize=256)
 def _lists_read(program: Program) -> frozenset[int]:
-    """The lists whose old values matter. One that is only overwritten is not among them."""
-    needed = {step for _, step in program.stores} | set(program.norms)
-    read: set[int] = set()
-    for number, step in reversed(list(enumerate(program.steps))):
-        if number in needed and step.op != "scalar":
-            (read if step.op == "load" else needed).update(step.operands)
-    return frozenset(read)
+    steps = [program.steps[number] for number in program.steps_needed()]
+    return frozenset(step.operands[0] for step in steps if step.op == "load")

@@ -1,10 +1,13 @@
 """Tiles: an order of runs that is kind to the cache on both sides of a copy.
 
 A merged walk writes in address order, so in a transposition every read lands on another cache
-line, which is evicted before its other elements are wanted. A tiled walk takes the loop that
-reads neighbours and the loop that writes neighbours, and finishes a small rectangle of the two
-before it moves on.
+line, which is evicted before its other elements are wanted. A tiled walk sees the copy as a matrix:
+down its rows the source is adjacent, and along its columns the destination is. It finishes a
+rectangle of that matrix before it moves on.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +15,88 @@ from phisim.dtypes import Array
 from phisim.plans.loops import Loop
 
 CACHE_LINE = 64
+# Memory is fastest in long stretches, so short loops are chained until they make one.
+_STRETCH = 2**14
+# A copy this small stays in the cache in any order, and a run this long is a stretch of its own.
+_WORTH_TILING, _LONG_RUN = 2**14, 2**11
+MOST_TILE_SIDE = 4096
+
+
+class Tile(NamedTuple):
+    """Its size in runs, and how many of the innermost loops count its rows and its columns."""
+
+    rows: int
+    columns: int
+    row_loops: int
+    column_loops: int
+
+    def matrix(self, loops: tuple[Loop, ...]) -> tuple[int, int]:
+        """How many rows and columns there are to be tiled."""
+        trips = [loop.trips for loop in loops[-self.row_loops - self.column_loops :]]
+        return math.prod(trips[: self.row_loops]), math.prod(trips[self.row_loops :])
 
 
 def choose_tiles(
     loops: tuple[Loop, ...], run_bytes: int, only_if_it_pays: bool
-) -> tuple[tuple[Loop, ...], tuple[int, int] | None]:
-    """The loops with the two tiled ones innermost, and the tile; None if none would help."""
-    if len(loops) < 2 or run_bytes == 0:
+) -> tuple[tuple[Loop, ...], Tile | None]:
+    """The loops in the tiled order, and the tile; None if none would help."""
+    nbytes = run_bytes * math.prod(loop.trips for loop in loops)
+    if len(loops) < 2 or nbytes == 0:
         return loops, None
     *outer, writes_neighbours = loops
-    reads_neighbours = min(outer, key=lambda loop: abs(loop.src_step) or float("inf"))
+    reads_neighbours = min(outer, key=lambda loop: abs(loop.src_step) or math.inf)
     if not 0 < abs(reads_neighbours.src_step) < abs(writes_neighbours.src_step):
         return loops, None
-    side = max(CACHE_LINE // run_bytes, 2)
-    if only_if_it_pays and max(reads_neighbours.trips, writes_neighbours.trips) <= side:
+    if only_if_it_pays and (nbytes < _WORTH_TILING or run_bytes >= _LONG_RUN):
         return loops, None
     outer.remove(reads_neighbours)
-    tile = (min(side, reads_neighbours.trips), min(side, writes_neighbours.trips))
-    return (*outer, reads_neighbours, writes_neighbours), tile
+    rows, columns = _chains(reads_neighbours, writes_neighbours, outer, run_bytes)
+    outer.sort(key=lambda loop: -abs(loop.src_step))
+
+    row_count, column_count = (math.prod(loop.trips for loop in each) for each in (rows, columns))
+    height, width = _tile_size(run_bytes, nbytes, row_count, column_count)
+    tile = Tile(min(height, row_count), min(width, column_count), len(rows), len(columns))
+    return (*outer, *rows, *columns), tile
 
 
-def position_in_tiles(numbers: Array, rows: int, columns: int, tile: tuple[int, int]) -> Array:
+def _chains(
+    row: Loop, column: Loop, rest: list[Loop], run_bytes: int
+) -> tuple[list[Loop], list[Loop]]:
+    """Take from `rest` the loops that carry on where the rows' reads or the columns' writes end."""
+    chains = {"src_step": [row], "dst_step": [column]}
+    growing = list(chains)
+    while growing:
+        length = {side: math.prod(loop.trips for loop in chains[side]) for side in growing}
+        # The shorter grows first. Writes are favoured, because short ones cost more.
+        side = min(growing, key=lambda side: length[side] * (4 if side == "src_step" else 1))
+        end = chains[side][0].trips * getattr(chains[side][0], side)
+        following = next((loop for loop in rest if getattr(loop, side) == end), None)
+        if following and length[side] * run_bytes < _STRETCH:
+            rest.remove(following)
+            chains[side].insert(0, following)
+        else:
+            growing.remove(side)
+    return chains["src_step"], chains["dst_step"]
+
+
+def _tile_size(run_bytes: int, nbytes: int, rows: int, columns: int) -> tuple[int, int]:
+    """Rows and columns. The sizes for large copies are those that measured best."""
+    if nbytes < _WORTH_TILING:  # The textbook tile: one cache line each way.
+        return (max(CACHE_LINE // run_bytes, 2),) * 2
+    if rows * run_bytes < CACHE_LINE:  # A few channels, of which many columns fit in the cache.
+        return rows, MOST_TILE_SIDE // run_bytes
+    # Tall and narrow: a few long streams of reads, which can be fetched ahead.
+    if run_bytes > 16:
+        return max(2 * _STRETCH // run_bytes, 2), 16
+    height = min(_STRETCH // run_bytes, MOST_TILE_SIDE)
+    if columns * run_bytes <= 8 * CACHE_LINE:  # Cutting short rows would split their cache lines.
+        return height, columns
+    return height, 2 * CACHE_LINE // run_bytes * max(1024 // (rows * run_bytes), 1)
+
+
+def position_in_tiles(numbers: Array, loops: tuple[Loop, ...], tile: Tile) -> Array:
     """For the n-th run of a tiled walk, the number that it would have without tiles."""
-    tile_rows, tile_columns = tile
+    (rows, columns), tile_rows, tile_columns = tile.matrix(loops), tile.rows, tile.columns
     plane, number = np.divmod(numbers, rows * columns)
     # A band is one row of tiles. The last band, and each band's last tile, may be cut short.
     band, number = np.divmod(number, tile_rows * columns)
@@ -47,12 +109,13 @@ def position_in_tiles(numbers: Array, rows: int, columns: int, tile: tuple[int, 
     return result
 
 
-def number_in_tiles(positions: Array, rows: int, columns: int, tile: tuple[int, int]) -> Array:
+def number_in_tiles(positions: Array, loops: tuple[Loop, ...], tile: Tile) -> Array:
     """The inverse of `position_in_tiles`."""
+    rows, columns = tile.matrix(loops)
     plane, position = np.divmod(positions, rows * columns)
     row, column = np.divmod(position, columns)
-    top, left = row - row % tile[0], column - column % tile[1]
-    height, width = np.minimum(tile[0], rows - top), np.minimum(tile[1], columns - left)
+    top, left = row - row % tile.rows, column - column % tile.columns
+    height, width = np.minimum(tile.rows, rows - top), np.minimum(tile.columns, columns - left)
     before_tile = (plane * rows + top) * columns + left * height
     result: Array = before_tile + (row - top) * width + (column - left)
     return result

@@ -25,7 +25,7 @@ from phisim.plans.geometry import (
     checked_strides,
 )
 from phisim.plans.loops import Loop, merge_loops
-from phisim.plans.tiling import choose_tiles, position_in_tiles
+from phisim.plans.tiling import Tile, choose_tiles, position_in_tiles
 
 STRATEGIES = ("auto", "rows", "merged", "tiled")
 MOST_RUNS_AT_ONCE = 2**27
@@ -44,8 +44,8 @@ class Walk(Displayable):
     # How it is done. Loops go from the outermost to the innermost.
     loops: tuple[Loop, ...]
     run_bytes: int
-    # If set, the two innermost loops are walked in tiles of this many rows and columns.
-    tile: tuple[int, int] | None = None
+    # If set, the innermost loops are walked tile by tile.
+    tile: Tile | None = None
     # Bytes from the origin to the first run. Not 0 where a reversed axis is walked forwards.
     src_shift: int = 0
     dst_shift: int = 0
@@ -75,9 +75,7 @@ class Walk(Displayable):
         rows = np.empty((len(numbers), 3), np.int64)
         rows[:] = self.src_origin + self.src_shift, self.dst_origin + self.dst_shift, self.run_bytes
         if self.tile and len(numbers):
-            numbers = position_in_tiles(
-                numbers, self.loops[-2].trips, self.loops[-1].trips, self.tile
-            )
+            numbers = position_in_tiles(numbers, self.loops, self.tile)
         for loop in reversed(self.loops):
             numbers, wheel = np.divmod(numbers, max(loop.trips, 1))
             rows[:, 0] += wheel * loop.src_step
@@ -96,11 +94,22 @@ class Walk(Displayable):
         return hash((self.loops, self.run_bytes, self.src_origin, self.dst_origin))
 
     def __repr__(self) -> str:
-        tiles = f", in {self.tile[0]} x {self.tile[1]} tiles" if self.tile else ""
+        tiles = f", in {self.tile.rows} x {self.tile.columns} tiles" if self.tile else ""
         return (
             f"<Walk {self.strategy!r} over {self.shape}: "
             f"{words.count(len(self), 'run')} of {words.size(self.run_bytes)}{tiles}>"
         )
+
+
+class Walks(tuple[Walk, ...]):
+    """The walks of one call. Back ends look them up, so that must not take a step for each."""
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
 
 
 def plan_copy(

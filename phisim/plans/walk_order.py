@@ -6,9 +6,9 @@ import numpy as np
 
 from phisim.dtypes import Array
 from phisim.plans.geometry import memory_order
-from phisim.plans.loops import Loop, merge_loops
+from phisim.plans.loops import Loop
 from phisim.plans.tiling import CACHE_LINE, number_in_tiles, position_in_tiles
-from phisim.plans.walk import Walk
+from phisim.plans.walk import Walk, make_walk
 
 _MOST_TOUCHES = 40_000
 
@@ -22,10 +22,8 @@ def axis_order(walk: Walk) -> list[int]:
 def first_indices(walk: Walk, numbers: Array) -> Array:
     """For each run, a row with the index of its first element."""
     if walk.tile:
-        numbers = position_in_tiles(numbers, walk.loops[-2].trips, walk.loops[-1].trips, walk.tile)
-        trips, moved = [loop.trips for loop in walk.loops], _loop_moved_by_tiling(walk)
-        order = [*range(moved), len(trips) - 2, *range(moved, len(trips) - 2), len(trips) - 1]
-        numbers = _reordered(numbers, trips, order)
+        numbers = position_in_tiles(numbers, walk.loops, walk.tile)
+        numbers = _reordered(numbers, walk.loops, _untiled_loops(walk))
     position = numbers * (walk.run_bytes // walk.itemsize)
     indices = np.empty((len(numbers), len(walk.shape)), np.int64)
     for axis in reversed(axis_order(walk)):
@@ -42,23 +40,25 @@ def runs_of(walk: Walk, indices: Array) -> Array:
     numbers = position // (walk.run_bytes // walk.itemsize)
     if not walk.tile:
         return numbers
-    *outer, rows, columns = (loop.trips for loop in walk.loops)
-    moved = _loop_moved_by_tiling(walk)
-    trips = [*outer[:moved], rows, *outer[moved:], columns]
-    order = [*range(moved), *range(moved + 1, len(trips) - 1), moved, len(trips) - 1]
-    return number_in_tiles(_reordered(numbers, trips, order), rows, columns, walk.tile)
+    return number_in_tiles(
+        _reordered(numbers, _untiled_loops(walk), walk.loops), walk.loops, walk.tile
+    )
 
 
-def _loop_moved_by_tiling(walk: Walk) -> int:
-    axes = zip(walk.shape, walk.src_strides, walk.dst_strides, strict=True)
-    merged = merge_loops([Loop(n, s * walk.itemsize, d * walk.itemsize) for n, s, d in axes])[0]
-    return merged.index(walk.loops[-2])
+def _untiled_loops(walk: Walk) -> tuple[Loop, ...]:
+    return make_walk(walk.shape, walk.src_strides, walk.dst_strides, walk.itemsize, "merged").loops
 
 
-def _reordered(numbers: Array, trips: list[int], order: list[int]) -> Array:
+def _reordered(numbers: Array, loops: tuple[Loop, ...], reordered: tuple[Loop, ...]) -> Array:
     """The same odometer readings, with the wheels in another order."""
-    wheels = np.unravel_index(numbers, trips)
-    return np.asarray(np.ravel_multi_index([wheels[k] for k in order], [trips[k] for k in order]))
+    wheels = list(
+        zip(loops, np.unravel_index(numbers, [loop.trips for loop in loops]), strict=True)
+    )
+    result = np.zeros_like(numbers)
+    for loop in reordered:
+        _, wheel = wheels.pop([each for each, _ in wheels].index(loop))
+        result = result * loop.trips + wheel
+    return result
 
 
 def _flipped(walk: Walk, indices: Array) -> Array:

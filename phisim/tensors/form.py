@@ -7,6 +7,8 @@ plans and dispatch decisions, can therefore be cached at the cost of comparing p
 import math
 from functools import cached_property, lru_cache
 
+import numpy as np
+
 from phisim import dtypes, words
 from phisim.dtypes import Array
 from phisim.memory.sources import array_at
@@ -73,6 +75,12 @@ class Form:
 form_of = lru_cache(maxsize=2**14)(Form)
 # An address, a form, and whatever keeps those bytes alive for as long as a kernel needs them.
 Region = tuple[int, Form, object]
+
+
+@lru_cache(maxsize=64)
+def spans_of(forms: tuple[Form, ...]) -> Array:
+    """A row of lows and a row of highs."""
+    return np.array([[form.low for form in forms], [form.high for form in forms]], np.int64)
 
 
 def regions_overlap(first: Region, second: Region) -> bool:

@@ -79,7 +79,7 @@ class VersionCounter:
 class TensorStorage:
     """The half of DenseTensor that is about memory."""
 
-    __slots__ = ("__weakref__", "_counter", "_id", "_lender", "_meta", "_name", "_region")
+    __slots__ = ("__weakref__", "_counter", "_id", "_info", "_lender", "_meta", "_name", "_region")
 
     def __init__(self, meta: Meta, name: str | None, counter: VersionCounter | None = None) -> None:
         self._id = next(_ids)
@@ -87,6 +87,7 @@ class TensorStorage:
         self._name = name
         self._counter = counter or VersionCounter()
         self._region: Region | None = None
+        self._info: TensorInfo | None = None
         # For ps.wrap of a tensor that can swap its storage: a function that says when it has.
         self._lender: Any = None
 
@@ -104,7 +105,7 @@ class TensorStorage:
 
     @name.setter
     def name(self, name: str | None) -> None:
-        self._name = optional_name(name)
+        self._name, self._info = optional_name(name), None
 
     @property
     def label(self) -> str:
@@ -418,7 +419,7 @@ class TensorStorage:
         previous = self._meta  # Kept until the event is out, so that a free comes after its cause.
         if meta[:5] != previous[:5]:
             self._lender = None
-        self._meta, self._region = meta, None
+        self._meta, self._region, self._info = meta, None, None
         self._report(action, other, note)
         return self
 
@@ -429,8 +430,10 @@ class TensorStorage:
             other_info = None if other is None else other.info()
             recorder.emit(events.TensorChange, action, self.info(), other_info, note)
 
-    def info(self, values: tuple[str, ...] | None = None) -> TensorInfo:
+    def info(self) -> TensorInfo:
         """This tensor as plain data."""
+        if self._region and self._info and self._info.version == self._counter.writes:
+            return self._info
         meta, counter = self.meta, self._counter
         holder = meta.holder
         memory: tuple[Any, ...] = (None, 0, 0, None, None, 0)
@@ -438,7 +441,8 @@ class TensorStorage:
             memory = (holder.id, holder.address, holder.size, holder.place.name, *holder.position)
         layout = (meta.shape, meta.strides, meta.dtype, meta.itemsize, meta.offset, meta.lod)
         counted = (counter.id, counter.version)
-        return TensorInfo._make((self._id, self._name, *layout, *counted, *memory, values))
+        self._info = TensorInfo._make((self._id, self._name, *layout, *counted, *memory, None))
+        return self._info
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from phisim import words
 from phisim.plans.decision import Decision
+from phisim.plans.geometry import calc_strides
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk
@@ -183,7 +184,16 @@ class Coalesce(Event):
     plan: Packing
     inputs: tuple[TensorInfo, ...]
     fused: TensorInfo
-    views: tuple[TensorInfo, ...]
+
+    @property
+    def views(self) -> list[TensorInfo]:
+        """Each input's slot in the fused buffer."""
+        return [
+            self.fused._replace(
+                name=x.name, shape=x.shape, strides=calc_strides(x.shape or ()), offset=offset
+            )
+            for x, offset in zip(self.inputs, self.plan.byte_offsets, strict=True)
+        ]
 
 
 @dataclass(frozen=True, slots=True)

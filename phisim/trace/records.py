@@ -99,7 +99,7 @@ def _field_readers(kind: type) -> list[Reader]:
 def _reader(annotation: Any) -> Reader:
     """A function from a JSON value, and the records so far, to a value of the annotated type."""
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin is types.UnionType:  # Always `something | None`.
+    if origin in (types.UnionType, typing.Union):  # Always `something | None`.
         read = _reader(parts[0])
         return lambda value, records: None if value is None else read(value, records)
     if origin is tuple and parts[-1] is Ellipsis:

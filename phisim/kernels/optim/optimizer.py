@@ -237,10 +237,10 @@ class Optimizer:
     def _share(
         self, group: Group, present: Sequence[int], params: TensorList, gradients: TensorList
     ) -> tuple[Any, dict[str, TensorList]]:
-        slots: Sequence[int] = range(len(group.positions))
+        slots = np.arange(len(group.positions))
         if len(present) < len(self._params):
-            slots = np.flatnonzero(np.isin(group.positions, present)).tolist()
-        positions = group.positions[slots] if isinstance(slots, list) else group.positions
+            slots = np.flatnonzero(np.isin(group.positions, present))
+        positions = group.positions[slots]
         lists = {"param": params.take(positions), "grad": gradients.take(positions)}
         return positions, lists | {name: each.take(slots) for name, each in group.state.items()}
 

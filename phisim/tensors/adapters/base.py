@@ -1,22 +1,44 @@
 """What phisim needs to know about a library's arrays."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+import numpy as np
+
+from phisim.dtypes import Array
 from phisim.memory.holder import Holder
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.form import Region
+from phisim.tensors.form import Form, Region
 from phisim.tensors.storage import Meta
 
 # A holder keeps its root buffer alive, so the id in a key cannot be reused while the entry exists.
 _holders: WeakValueDictionary[Hashable, Holder] = WeakValueDictionary()
+_address, _form, _keeper = map(itemgetter, range(3))
+
+
+class Columns(NamedTuple):
+    """The regions of a list, with each part in a column of its own."""
+
+    addresses: Array
+    forms: tuple[Form, ...]
+    keepers: Sequence[object]
+
+
+def as_columns(regions: Sequence[Region]) -> Columns:
+    addresses = np.fromiter(map(_address, regions), np.int64, len(regions))
+    return Columns(addresses, tuple(map(_form, regions)), list(map(_keeper, regions)))
 
 
 class Adapter:
     def region(self, array: Any) -> Region:
         """Where the elements are right now. Raises if they cannot safely be used as raw bytes."""
         raise NotImplementedError
+
+    def columns(self, arrays: list[Any]) -> Columns:
+        """`region` for a whole list. An adapter may do that faster than one at a time."""
+        return as_columns(list(map(self.region, arrays)))
 
     def holder(self, array: Any) -> Holder:
         """The array's root buffer."""

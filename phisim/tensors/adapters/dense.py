@@ -6,15 +6,20 @@ from operator import attrgetter
 from typing import Any
 
 from phisim.memory.holder import Holder
-from phisim.tensors.adapters.base import Adapter
+from phisim.tensors.adapters.base import Adapter, Columns, as_columns
 from phisim.tensors.dense import DenseTensor
 from phisim.trace import events, recorder
 
-_counter, _name = attrgetter("_counter"), attrgetter("_name")
+_counter, _name, _region = map(attrgetter, ("_counter", "_name", "_region"))
+_id, _writes = attrgetter("id"), attrgetter("writes")
 
 
 class DenseAdapter(Adapter):
     region = staticmethod(DenseTensor.region)  # type: ignore[assignment]
+
+    def columns(self, arrays: list[Any]) -> Columns:
+        cached = list(map(_region, arrays))
+        return as_columns(cached) if all(cached) else super().columns(arrays)
 
     def holder(self, array: DenseTensor) -> Holder:
         return array._allocated_holder()
@@ -28,13 +33,17 @@ class DenseAdapter(Adapter):
 
     def note_writes(self, arrays: Sequence[Any]) -> None:
         # Tensors that share a counter are one write to it, so that each version goes up by one.
-        counters = dict(zip(map(_counter, arrays), map(_name, arrays), strict=True))
-        for counter in counters:
+        counters = list(map(_counter, arrays))
+        is_distinct = len(counters) == 1 or len(set(counters)) == len(counters)
+        for counter in counters if is_distinct else set(counters):
             counter.writes += 1
-        for holder in {tensor._meta.holder for tensor in arrays if not tensor._region}:
-            if holder:
+        if not all(map(_region, arrays)):  # Only a holder that can move has versions of its own.
+            for holder in {tensor._meta.holder for tensor in arrays} - {None}:
                 holder.note_write()
         if recorder.active:
-            ids = tuple([counter.id for counter in counters])
-            versions = tuple([counter.writes % 2**32 for counter in counters])
-            recorder.emit(events.VersionChange, tuple(counters.values()), ids, versions)
+            if not is_distinct:
+                arrays = list(dict(zip(counters, arrays, strict=True)).values())
+                counters = list(map(_counter, arrays))
+            ids, writes = tuple(map(_id, counters)), tuple(map(_writes, counters))
+            versions = writes if max(writes) < 2**32 else tuple(count % 2**32 for count in writes)
+            recorder.emit(events.VersionChange, tuple(map(_name, arrays)), ids, versions)

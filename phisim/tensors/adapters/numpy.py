@@ -1,7 +1,9 @@
 """NumPy arrays."""
 
 import sys
+from ctypes import c_size_t
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,18 @@ from phisim.dtypes import Array, DType
 from phisim.errors import InvalidArgument, OutOfRange
 from phisim.memory.device import as_device
 from phisim.memory.holder import Holder
+from phisim.memory.sources import array_at
 from phisim.plans.geometry import Shape, calc_strides, checked_shape
-from phisim.tensors.adapters.base import Adapter, shared_holder
+from phisim.tensors.adapters.base import Adapter, Columns, shared_holder
 from phisim.tensors.export import Loan
 from phisim.tensors.form import Form, Region, form_of
 
 _ALIGNED, _WRITEABLE, _WARN_ON_WRITE = 0x100, 0x400, 1 << 31
+# In NumPy's C interface the data pointer follows the object's header. Reading it there takes a
+# twentieth of the time of `array.ctypes.data`, which matters for thousands of small arrays.
+_DATA_FIELD = object.__basicsize__
+_FORM_FIELDS = tuple(map(attrgetter, ("shape", "strides", "dtype", "flags.num")))
+_base = attrgetter("base")
 
 
 class NumPyAdapter(Adapter):
@@ -25,7 +33,7 @@ class NumPyAdapter(Adapter):
         if type(array) is not np.ndarray:
             refuse_masked(array)
         form = _form(array.shape, array.strides, array.dtype, array.flags.num)
-        address = array.__array_interface__["data"][0]
+        address = c_size_t.from_address(id(array) + _DATA_FIELD).value
         base = array.base
         # NumPy keeps its own views inside their buffer. Only `as_strided` and its like can leave
         # it, and they put a stand-in object into the chain of bases.
@@ -39,6 +47,18 @@ class NumPyAdapter(Adapter):
                 )
             return address, form, holder
         return address, form, array
+
+    def columns(self, arrays: list[Any]) -> Columns:
+        bases = [base for base in map(_base, arrays) if base is not None]
+        if set(map(type, arrays)) != {np.ndarray} or any(
+            getattr(b, "base", None) is not None for b in bases
+        ):
+            return super().columns(arrays)
+        forms = tuple(map(_form, *(map(field, arrays) for field in _FORM_FIELDS)))
+        fields = np.fromiter(map(id, arrays), np.int64, len(arrays)) + _DATA_FIELD
+        first = int(fields.min())
+        words = array_at(first, (int(fields.max()) - first + 1,), np.dtype(np.uintp), (1,))
+        return Columns(words[fields - first].astype(np.int64), forms, arrays)
 
     def holder(self, array: Array) -> Holder:
         read_only = _is_read_only(array.flags.num)

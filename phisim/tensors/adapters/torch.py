@@ -3,15 +3,20 @@
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from phisim import dtypes
+from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, PreconditionNotMet
 from phisim.memory.device import as_device
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape, checked_shape
-from phisim.tensors.adapters.base import RebindingAdapter, shared_holder
-from phisim.tensors.form import Form, Region, form_of
+from phisim.tensors.adapters.base import Columns, RebindingAdapter, shared_holder
+from phisim.tensors.form import Form, Region, form_of, spans_of
 
 
 class TorchAdapter(RebindingAdapter):
@@ -36,6 +41,29 @@ class TorchAdapter(RebindingAdapter):
                 f"This tensor's {form.dtype} elements are misaligned. Pass a clone."
             )
         return address, form, storage
+
+    def columns(self, arrays: list[Any]) -> Columns:
+        torch, count = sys.modules["torch"], len(arrays)
+        tensor, storage = torch.Tensor, torch.UntypedStorage
+        try:
+            shapes, kinds = map(attrgetter("shape"), arrays), map(attrgetter("dtype"), arrays)
+            on_cpu = all(map(attrgetter("is_cpu"), arrays))
+            devices = repeat("cpu") if on_cpu else map(attrgetter("device"), arrays)
+            forms = tuple(map(_form, shapes, map(tensor.stride, arrays), kinds, devices))
+            addresses = np.fromiter(map(tensor.data_ptr, arrays), np.int64, count)
+            storages = list(map(tensor.untyped_storage, arrays))
+            ends = np.fromiter(map(storage.data_ptr, storages), np.int64, count)
+            ends += np.fromiter(map(storage.nbytes, storages), np.int64, count)
+        except RuntimeError:
+            return super().columns(arrays)
+        highs, alignments, has_complex = _needs(forms)
+        is_lazy = any(map(tensor.is_neg, arrays)) or (
+            has_complex and any(map(tensor.is_conj, arrays))
+        )
+        is_unsound = (highs > 0) & ((addresses + highs > ends) | (addresses == 0))
+        if is_lazy or is_unsound.any() or (addresses % alignments).any():
+            return super().columns(arrays)  # It says what is wrong.
+        return Columns(addresses, forms, storages)
 
     def holder(self, array: Any) -> Holder:
         # Views share their base's version counter, so the base is part of a holder's identity.
@@ -84,4 +112,12 @@ def _place(device: Any) -> str:
 @lru_cache(maxsize=2**14)
 def _form(shape: Shape, strides: Shape, dtype: Any, device: Any) -> Form:
     name = dtypes.name_of(dtypes.as_dtype(str(dtype).removeprefix("torch.")))
-    return form_of(checked_shape(shape), strides, name, _place(device))
+    return form_of(
+        checked_shape(shape), strides, name, "cpu" if device == "cpu" else _place(device)
+    )
+
+
+@lru_cache(maxsize=64)
+def _needs(forms: tuple[Form, ...]) -> tuple[Array, Array, bool]:
+    alignments = np.array([form.alignment for form in forms], np.int64)
+    return spans_of(forms)[1], alignments, any(form.dtype in dtypes.COMPLEX for form in forms)

@@ -1,0 +1,1 @@
+"""`phisim bench`: phisim beside whichever peers are installed, in one run."""
