@@ -1,5 +1,7 @@
 """Set-up that the tests, the docstring examples and the notebooks share."""
 
+import importlib.util
+import os
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,28 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# The notebooks' stored outputs are those of "sim", also on a machine that has a GPU.
+os.environ["PHISIM_DEFAULT_GPU"] = "sim"
+
+# A GPU host may have no Jupyter. What needs it is then left out, and the rest still runs.
+if not all(map(importlib.util.find_spec, ("anywidget", "nbformat", "playwright"))):
+    collect_ignore = [
+        "tests/browser",
+        "tests/test_explore.py",
+        "phisim/explore",
+        "phisim/views/widget.py",
+    ]
+
+
+def pytest_configure(config):
+    if config.pluginmanager.hasplugin("nbval"):
+        config.option.nbval = config.option.nbval_current_env = True
+        config.option.nbval_cell_timeout = 120
+        config.option.nbval_sanitize_with = str(
+            Path(__file__).parent / "notebooks" / "sanitize.cfg"
+        )
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--recordings",
@@ -26,14 +50,20 @@ def pytest_addoption(parser):
         help="the folder of Paddle recordings that tests/conformance replays",
     )
     parser.addoption(
-        "--no-skips", action="store_true", help="fail a test that would skip for want of a tool"
+        "--no-skips",
+        action="store_true",
+        help="fail a test that would skip for want of anything but a GPU",
     )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
+    if (
+        report.skipped
+        and item.config.getoption("--no-skips")
+        and not item.get_closest_marker("gpu")
+    ):
         report.outcome = "failed"
     return report
 

@@ -14,6 +14,8 @@ dependencies:
   - anywidget>=0.9.18
   - typer>=0.15
   - rich>=13
+  # For an NVIDIA GPU, remove the # from the next line.
+  # - cupy>=14
   - pip
   - pip:
       - .

@@ -79,7 +79,7 @@ def _tolerance(rtol: float, atol: float | None, exact: bool) -> str:
     if exact or not (rtol or atol):
         return "bit for bit" if exact else "exactly"
     return f"rtol {rtol:g}, atol " + (
-        "rtol x the median magnitude" if atol is None else f"{atol:g}"
+        "= rtol x the median magnitude" if atol is None else f"{atol:g}"
     )
 
 
@@ -157,7 +157,8 @@ def _differs(found: Array, wanted: Array, rtol: float, atol: float, exact: bool)
 
 
 def _widest(array: Array) -> Array:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+    with np.errstate(invalid="ignore"):  # A signalling NaN is still just a NaN.
+        return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
 def _median_magnitude(array: Array) -> float:

@@ -1,17 +1,61 @@
+import shutil
+import sys
+
 import pytest
 
 import phisim as ps
+from phisim.memory import cuda
+from phisim.memory import device as devices
 
 CPU_BACKENDS = ["stepwise", "cpu"]
-TARGETS = [(place, backend) for place in ("cpu", "sim") for backend in CPU_BACKENDS]
+GPUS = [
+    pytest.param("emulated", marks=pytest.mark.emulated),
+    pytest.param("emulated backwards", marks=pytest.mark.emulated),
+    pytest.param("gpu", marks=pytest.mark.gpu),
+]
+HOST_TARGETS = [f"{place} {backend}" for place in ("cpu", "sim") for backend in CPU_BACKENDS]
 
 
-@pytest.fixture(params=TARGETS, ids="-".join)
-def target(request):
+def gpu_device(kind, monkeypatch):
+    if kind == "gpu":
+        try:
+            return ps.device("gpu")
+        except ps.Unavailable as error:
+            pytest.skip(str(error))
+    if sys.platform != "linux" or shutil.which("g++") is None:
+        pytest.skip("the GPU emulator needs Linux and g++")
+    from tests.emulator import card
+
+    monkeypatch.setattr(cuda, "card", card.card)
+    on_the_host = {
+        name: each for name, each in devices._shared_devices.items() if each.kind != "gpu"
+    }
+    monkeypatch.setattr(devices, "_shared_devices", on_the_host)
+    card.card(0).backwards = kind.endswith("backwards")
+    card.card(0).log.clear()
+    return ps.device("gpu")
+
+
+@pytest.fixture(params=[*HOST_TARGETS, *GPUS])
+def target(request, monkeypatch):
     """A fresh device, with one back end running everything. One test body serves every target."""
-    place, backend = request.param
+    if request.param not in HOST_TARGETS:
+        yield gpu_device(request.param, monkeypatch)
+        return
+    place, backend = request.param.split()
     with ps.use_backend(backend):
         yield ps.device(place)
+
+
+@pytest.fixture(params=GPUS)
+def gpu(request, monkeypatch):
+    return gpu_device(request.param, monkeypatch)
+
+
+@pytest.fixture(params=GPUS[:1])
+def emulated(request, monkeypatch):
+    """For tests that look at what reaches the seam."""
+    return gpu_device(request.param, monkeypatch)
 
 
 @pytest.fixture(params=CPU_BACKENDS)

@@ -8,6 +8,7 @@ from phisim import cli
 from phisim.bench import copies
 from phisim.course import notebooks
 from phisim.kernels.optim import maths
+from phisim.memory import cuda
 from tests.workloads import every_event
 
 
@@ -80,6 +81,25 @@ def test_bench_checks_times_and_writes(phisim, tmp_path):
     assert result["speedup"] == min(result["peers"].values()) / result["seconds"]
     assert result["floor"] > 0
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_bench_runs_on_a_gpu(phisim, gpu):
+    status, printed = phisim(
+        "bench", "copies", "--place", "gpu", "--only", "512 x 512", "--rounds", "1"
+    )
+    assert (status, cuda.card(0).name() in printed) == (0, True)
+
+
+def test_doctor_tries_a_gpu(phisim, gpu):
+    status, printed = phisim("doctor")
+    assert (status, f"gpu:0, {cuda.card(0).name()} works" in printed) == (0, True)
+
+
+def test_doctor_says_why_a_place_does_not_work(phisim, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(cuda, "card", cuda.Card)
+    status, printed = phisim("doctor")
+    assert (status, printed.count(" works\n"), "A GPU needs CuPy" in printed) == (0, 3, True)
 
 
 def test_bench_stops_at_a_wrong_result(phisim, monkeypatch):

@@ -23,7 +23,7 @@ def test_the_fused_buffer_is_the_inputs_and_zero_padding(target, data, dtype, co
 
     assert fused.numpy().tobytes() == expected
     assert [view.numpy().tobytes() for view in views] == [x.numpy().tobytes() for x in inputs]
-    written = bytes_named_by(trace.of(ps.events.Copy)[0])[1]
+    written = [byte for event in trace.of(ps.events.Copy) for byte in bytes_named_by(event)[1]]
     assert sorted(written) == list(range(fused.address, fused.address + len(expected)))
     flat = ps.check_memory_continue(views)
     assert (flat.holder, flat.shape, flat.offset) == (fused.holder, fused.shape, 0)

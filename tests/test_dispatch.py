@@ -20,7 +20,7 @@ def test_every_built_in_call_goes_through_the_registry():
         ps.optim.SGD([x], max_grad_norm=1).step([x])
     decisions = [event.decision for event in trace.of(ps.events.Dispatch)]
     assert [decision.name for decision in decisions] == [
-        *("contiguous", "strided_copy", "concat", "fill", "coalesce_tensor"),
+        *("contiguous", "strided_copy", "concat", "fill", "coalesce_tensor", "fill"),
         *("check_memory_continue", "l2_norms", "sgd"),
     ]
     for decision in decisions:

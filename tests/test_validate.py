@@ -7,7 +7,7 @@ import phisim as ps
 def test_a_pass_states_its_tolerance():
     report = ps.validate([np.float32([1, 2]), np.float32([np.nan])], [[1, 2 + 1e-6], [np.nan]])
     assert repr(report) == (
-        "Matches NumPy: 3 elements in 2 arrays, rtol 1e-05, atol rtol x the median magnitude; "
+        "Matches NumPy: 3 elements in 2 arrays, rtol 1e-05, atol = rtol x the median magnitude; "
         "1 NaN or infinite in both."
     )
 

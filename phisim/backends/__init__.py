@@ -71,8 +71,19 @@ class _Policy:
         return _STEPWISE if choice == "stepwise" else _compiled()
 
 
-def for_walks(place: str, walks: tuple[Walk, ...]) -> Backend:
+def for_walks(dst_place: str, src_place: str, walks: tuple[Walk, ...]) -> Backend:
+    if dst_place.startswith("gpu") or src_place.startswith("gpu"):
+        return _cuda(dst_place, src_place)
     return _walks_policy(walks).backend()
+
+
+def _cuda(dst_place: str, src_place: str) -> Backend:
+    from phisim.backends.cuda import Cuda
+
+    def on_host(walk: Walk, dst: int, src: int) -> None:
+        for_walks("cpu", "cpu", (walk,)).copy((walk,), dst, (src,))
+
+    return Cuda(dst_place, src_place, on_host)
 
 
 @lru_cache(maxsize=512)
@@ -82,6 +93,8 @@ def _walks_policy(walks: tuple[Walk, ...]) -> _Policy:
 
 
 def for_job(place: str, job: Job) -> Backend:
+    if place.startswith("gpu"):
+        return _cuda(place, place)
     plan = job.arrangement.plan
     is_small = plan.offsets[-1] < _SMALL_ELEMENTS and plan.block_count < _SMALL_BLOCKS
     policy = _program_policy(job.program, bool(is_small))

@@ -17,6 +17,7 @@ from phisim.validation import validate
 
 Cases = dict[str, Callable[[], Case]]
 View = Callable[[Array], Array]
+Maker = Callable[[tuple[int, ...], str, View], Case]
 
 
 def random_array(shape: tuple[int, ...], dtype: str) -> Array:
@@ -96,11 +97,11 @@ _EVERYDAY: dict[str, tuple[tuple[int, ...], str, View]] = {
 }
 
 
-def everyday() -> Cases:
-    return {f"{name}, {case[1]}": partial(copy_case, *case) for name, case in _EVERYDAY.items()}
+def everyday(make: Maker) -> Cases:
+    return {f"{name}, {case[1]}": partial(make, *case) for name, case in _EVERYDAY.items()}
 
 
-def random_layouts(seed: int, count: int = 24) -> Cases:
+def random_layouts(make: Maker, seed: int, count: int = 24) -> Cases:
     """Layouts that nobody has tuned for: 1 to 64 MB, permuted, and now and then stepped."""
     rng = np.random.default_rng(seed)
     cases: Cases = {}
@@ -112,7 +113,7 @@ def random_layouts(seed: int, count: int = 24) -> Cases:
         order = tuple(rng.permutation(len(shape)).tolist())
         steps = tuple(rng.choice([1] * 10 + [2, -1], len(shape)).tolist())
         name = f"{shape}, steps {steps}, axes {order}, {dtype}"
-        cases[name] = partial(copy_case, shape, dtype, partial(_stepped_and_permuted, steps, order))
+        cases[name] = partial(make, shape, dtype, partial(_stepped_and_permuted, steps, order))
     return cases
 
 
@@ -120,7 +121,7 @@ def _stepped_and_permuted(steps: tuple[int, ...], order: tuple[int, ...], x: Arr
     return x[tuple(slice(None, None, step) for step in steps)].transpose(order)
 
 
-def transpositions(path: Any) -> Cases:
+def transpositions(make: Maker, path: Any) -> Cases:
     """From a JSON file of {"cases": [{"shape": [...], "axes": [...]}, ...]}, in float32."""
     with files.reading(path) as stream:
         try:
@@ -134,6 +135,6 @@ def transpositions(path: Any) -> Cases:
                 f'{path} must hold {{"cases": [{{"shape": [...], "axes": [...]}}]}}: {error}'
             ) from None
     return {
-        f"{shape}, axes {axes}": partial(copy_case, shape, "float32", _axes(*axes))
+        f"{shape}, axes {axes}": partial(make, shape, "float32", _axes(*axes))
         for shape, axes in listed
     }

@@ -24,6 +24,7 @@ class Case:
 
     contenders: dict[str, Callable[[], object]]
     check: Callable[[], object]
+    wait: Callable[[], object] = lambda: None  # Until a GPU has finished what it was given.
 
 
 @dataclass
@@ -50,35 +51,36 @@ class Result:
 def measure(suite: str, name: str, case: Case, rounds: int) -> Result:
     """Contenders take turns, so that drift hits all alike. Each gets the median of its turns."""
     case.check()
-    calls = {who: _calls_for_a_turn(run) for who, run in case.contenders.items()}
+    calls = {who: _calls_for_a_turn(run, case) for who, run in case.contenders.items()}
     turns: dict[str, list[float]] = {who: [] for who in calls}
     for _ in range(rounds):
         for who, run in case.contenders.items():
             if (
                 calls[who] > 1
             ):  # The last contender's threads may still spin, and its data is cached.
-                _time(run, calls[who] // 3 + 1)
-            turns[who].append(_time(run, calls[who]))
+                _time(run, case, calls[who] // 3 + 1)
+            turns[who].append(_time(run, case, calls[who]))
     seconds = {who: statistics.median(times) for who, times in turns.items()}
     floors = [seconds.pop(who) for who in list(seconds) if who.startswith(FLOOR)]
     return Result(suite, name, seconds.pop("phisim"), seconds, min(floors, default=None))
 
 
-def _calls_for_a_turn(run: Callable[[], object]) -> int:
+def _calls_for_a_turn(run: Callable[[], object], case: Case) -> int:
     """Also the warm-up: what is compiled or cached on first use is not what is measured."""
-    if _time(run, 1) > 0.1:
+    if _time(run, case, 1) > 0.1:
         return 1
     deadline, calls = time.perf_counter() + 0.1, 0
     while time.perf_counter() < deadline:
-        run()
+        _time(run, case, 1)
         calls += 1
-    return max(int(_TURN_SECONDS / _time(run, calls // 10 + 1)), 2)
+    return max(int(_TURN_SECONDS / _time(run, case, calls // 10 + 1)), 2)
 
 
-def _time(run: Callable[[], object], calls: int) -> float:
+def _time(run: Callable[[], object], case: Case, calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls):
         run()
+    case.wait()
     return (time.perf_counter() - start) / calls
 
 

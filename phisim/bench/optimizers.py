@@ -45,23 +45,30 @@ def _data(model: str) -> tuple[Arrays, Arrays]:
     return random_arrays(shapes_of(model), 0), random_arrays(shapes_of(model), 1)
 
 
+def pytorch_adamw(
+    weights: Arrays, gradients: Arrays, max_grad_norm: float | None, device: str
+) -> Callable[[], None]:
+    torch = peer("torch")
+    params = [torch.nn.Parameter(torch.tensor(array, device=device)) for array in weights.values()]
+    for param, array in zip(params, gradients.values(), strict=True):
+        param.grad = torch.tensor(array, device=device)
+    optimizer = torch.optim.AdamW(params, fused=True)
+
+    def step() -> None:
+        if max_grad_norm:
+            torch.nn.utils.clip_grad_norm_(params, max_grad_norm, foreach=True)
+        optimizer.step()
+
+    return step
+
+
 def adamw_case(model: str, kind: str, max_grad_norm: float | None) -> Case:
     weights, gradients = _data(model)
     params, grads = held_as(kind, weights), held_as(kind, gradients)
     step = partial(AdamW(params, max_grad_norm=max_grad_norm).step, grads)
     contenders: dict[str, Callable[[], object]] = {"phisim": step}
-    if torch := peer("torch"):
-        theirs = [torch.nn.Parameter(each) for each in held_as("PyTorch tensors", weights)]
-        for param, grad in zip(theirs, held_as("PyTorch tensors", gradients), strict=True):
-            param.grad = grad
-        optimizer = torch.optim.AdamW(theirs, fused=True)
-
-        def their_step() -> None:
-            if max_grad_norm:
-                torch.nn.utils.clip_grad_norm_(theirs, max_grad_norm, foreach=True)
-            optimizer.step()
-
-        contenders["PyTorch"] = their_step
+    if peer("torch"):
+        contenders["PyTorch"] = pytorch_adamw(weights, gradients, max_grad_norm, "cpu")
     else:
         contenders["NumPy"] = partial(
             adamw_in_numpy, weights, gradients, max_grad_norm=max_grad_norm or np.inf

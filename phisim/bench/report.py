@@ -20,7 +20,7 @@ from phisim.bench.measure import Result
 def machine() -> dict[str, Any]:
     from llvmlite.binding import get_host_cpu_name
 
-    wanted = ("numpy", "numba", "torch", "paddlepaddle")
+    wanted = ("numpy", "numba", "torch", "paddlepaddle", "cupy-cuda12x", "cupy-cuda13x")
     installed = {each.name.lower(): each.version for each in metadata.distributions()}
     return {
         "cpu": f"{platform.machine()} {get_host_cpu_name()}",
@@ -84,11 +84,11 @@ def tables(results: list[Result]) -> list[Table]:
     return made
 
 
-def as_json(results: list[Result]) -> bytes:
+def as_json(hardware: dict[str, Any], results: list[Result]) -> bytes:
     rows = [
         {**asdict(row), "speedup": row.speedup, "over_floor": row.over_floor} for row in results
     ]
-    return json.dumps({"machine": machine(), "results": rows}, indent=1).encode()
+    return json.dumps({"machine": hardware, "results": rows}, indent=1).encode()
 
 
 def as_plot(results: list[Result], kind: str) -> bytes:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from phisim.cli import bench, demo, lab, show
+from phisim.cli import bench, demo, doctor, lab, show
 from phisim.errors import Error, Mismatch
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (lab.lab, demo.demo, show.show, bench.bench):
+for command in (lab.lab, demo.demo, show.show, bench.bench, doctor.doctor):
     app.command()(command)
 
 

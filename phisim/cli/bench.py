@@ -1,6 +1,7 @@
 """phisim bench"""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +12,11 @@ from rich.progress import Progress
 from phisim import files
 from phisim.arguments import one_of
 from phisim.backends.threads import set_num_threads
-from phisim.bench import calls, copies, optimizers, report
+from phisim.bench import calls, copies, gpu, optimizers, report
 from phisim.bench.measure import measure
 from phisim.errors import InvalidArgument, NotFound
+from phisim.memory import cuda
+from phisim.place import Place
 
 SUITES = ("copies", "optimizers", "calls", "random", "transposes")
 
@@ -23,6 +26,7 @@ def bench(
         list[str] | None,
         typer.Argument(help=", ".join(SUITES) + ".", show_default="copies optimizers"),
     ] = None,
+    place: Annotated[str, typer.Option(help="cpu or gpu.")] = "cpu",
     only: Annotated[str, typer.Option(help="Run just the cases whose names hold this text.")] = "",
     model: Annotated[
         list[str] | None,
@@ -53,13 +57,19 @@ def bench(
     for path in filter(None, (json, plot)):
         if not path.resolve().parent.is_dir():  # Better now than after minutes of timing.
             raise NotFound(f"Cannot write {path}: there is no such folder.")
+    on_gpu = Place(place).kind == "gpu"
+    if place != "cpu" and (not on_gpu or "calls" in chosen):
+        raise InvalidArgument("--place is cpu, or for all suites but calls a GPU, such as gpu:0.")
+    copy_case = partial(gpu.copy_case, place) if on_gpu else copies.copy_case
+    steps = partial(gpu.optimizers, place) if on_gpu else optimizers.optimizers
     makers: dict[str, Callable[[], copies.Cases]] = {
-        "copies": copies.everyday,
-        "optimizers": lambda: optimizers.optimizers(model or ["resnet50"]),
+        "copies": partial(copies.everyday, copy_case),
+        "optimizers": partial(steps, model or ["resnet50"]),
         "calls": calls.calls,
-        "random": lambda: copies.random_layouts(seed),
-        "transposes": lambda: copies.transpositions(transposes),
+        "random": partial(copies.random_layouts, copy_case, seed),
+        "transposes": partial(copies.transpositions, copy_case, transposes),
     }
+    machine = report.machine() | ({"gpu": cuda.card(Place(place).index).name()} if on_gpu else {})
     cases = [
         (suite, name, make)
         for suite in chosen
@@ -79,14 +89,12 @@ def bench(
             progress.advance(task)
 
     console = Console(width=None if Console().is_terminal else 150)
-    console.print(
-        ", ".join(f"{name} {value}" for name, value in report.machine().items()), highlight=False
-    )
+    console.print(", ".join(f"{name} {value}" for name, value in machine.items()), highlight=False)
     for table in report.tables(results):
         console.print("", table)
     if json:
         with files.writing(json) as stream:
-            stream.write(report.as_json(results))
+            stream.write(report.as_json(machine, results))
     if plot:
         with files.writing(plot) as stream:
             stream.write(report.as_plot(results, plot.suffix.lower()[1:]))

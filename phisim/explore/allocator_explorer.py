@@ -37,7 +37,7 @@ class AllocatorExplorer(Explorer):
             "chunk_size": controls.number("chunk size", 2048, step=512),
             "nbytes": controls.number("bytes to allocate", 400, step=100),
             "to_free": controls.choice("to free", "a  "),
-            "side_stream": controls.switch("another stream uses it", False),
+            "side_stream": controls.switch("a side stream uses the one to free", False),
         }
 
     def actions(self) -> dict[str, Callable[[], object]]:

@@ -27,13 +27,14 @@ class CoalescingExplorer(Explorer):
             "dtype": controls.choice("dtype", "float32", "float16", "float64"),
             "place": controls.choice("place", *controls.places("cpu", "xpu")),
             "reallocate": controls.choice("then reallocate", "nothing", "a", "b", "c"),
-            "pack_align": controls.number("pack to a multiple of (0: the place's)", 0, step=32),
+            "pack_align": controls.number("pack to a multiple of (0 for the default)", 0, step=32),
             "check_align": controls.number("check for a multiple of", 0, step=32),
         }
 
     def run(self, settings: SimpleNamespace) -> object:
         lengths = typed_integers(settings.lengths, "The lengths", len(ascii_lowercase))
-        integer(settings.pack_align, "In this explorer, the alignment", 0, MOST_ELEMENTS)
+        for alignment in (settings.pack_align, settings.check_align):
+            integer(alignment, "In this explorer, an alignment", 0, MOST_ELEMENTS)
         rng, dev = np.random.default_rng(0), device(settings.place)
         arrays = [
             rng.normal(size=integer(n, "A length", 0, MOST_ELEMENTS)).astype(settings.dtype)

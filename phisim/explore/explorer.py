@@ -143,7 +143,7 @@ def number(label: str, value: int, step: int = 1) -> Any:
 
 
 def slider(label: str, value: int, most: int) -> Any:
-    return _labelled(widgets.IntSlider, label, 190, value=value, min=0, max=most)
+    return _labelled(widgets.IntSlider, label, 170, value=value, min=0, max=most)
 
 
 def choice(label: str, *options: str) -> Any:

@@ -57,4 +57,7 @@ class LaunchesExplorer(Explorer):
         self.view = View(
             [launches_scene(run.plan, run, audit.problems if settings.audit else None)]
         )
-        return validate(ys, [3 * array - array for array in arrays], exact=True)
+        verdict = validate(ys, [3 * array - array for array in arrays], exact=True)
+        if settings.audit and audit.problems:
+            return f"{verdict} That is phisim's planner. Paddle's would get the red blocks wrong."
+        return verdict

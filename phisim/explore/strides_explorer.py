@@ -63,4 +63,4 @@ class StridesExplorer(Explorer):
             indices @ np.array(strides, np.int64) for strides in (src_strides, dst_strides)
         )
         expected[writes] = source[settings.src_start + reads]
-        return validate(dst, expected, exact=True)
+        return f"{validate(dst, expected, exact=True)} That is the whole destination buffer."

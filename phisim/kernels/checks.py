@@ -18,7 +18,7 @@ _FEW = 24
 def describe(array: Any, role: str) -> str:
     """How a message refers to an argument: "'w1' (xs[0])", or just "xs[0]"."""
     name = array.name if isinstance(array, DenseTensor) else None
-    return role if name is None else f"{name!r} ({role})"
+    return role if name in (None, role) else f"{name!r} ({role})"
 
 
 def as_list(tensors: Any, role: str) -> list[Any]:

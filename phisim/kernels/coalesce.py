@@ -52,12 +52,12 @@ def coalesce(
     forms, name = inputs.forms, optional_name(name)
     device = inputs.device() if place is None else as_device(place)
     size = None if size_of_dtype is None else integer(size_of_dtype, "size_of_dtype", 1)
-    packing, walks = _plan(forms, _alignment(align_size, device.alignment), size)
+    packing, walks, padding = _plan(forms, _alignment(align_size, device.alignment), size)
     element = as_element(0 if constant is None else constant, forms[0].dtype)
 
     fused = allocate((packing.numel,), forms[0].dtype, device, name)
     if constant is None:
-        run_walks("coalesce_tensor", walks, fused, inputs, zeros=len(walks) - len(forms))
+        run_walks("coalesce_tensor", walks, fused, inputs, padding)
     else:
         fill_region(fused, fused.region(), element)
 
@@ -104,17 +104,19 @@ def _check_inputs(inputs: TensorList, rebind: bool) -> None:
 @lru_cache(maxsize=64)
 def _plan(
     forms: tuple[Form, ...], alignment: int, size_of_dtype: int | None
-) -> tuple[Packing, Walks]:
+) -> tuple[Packing, Walks, Walks]:
     itemsize = forms[0].itemsize
     packing = plan_packing([form.numel for form in forms], itemsize, alignment, size_of_dtype)
     data, padding = [], []
     for form, offset, slot in zip(forms, packing.byte_offsets, packing.slots, strict=True):
-        walk = make_walk(form.shape, form.strides, form.dense_strides, itemsize, "auto")
+        walk = make_walk(
+            form.shape, form.strides, form.dense_strides, itemsize, "auto", form.is_on_gpu
+        )
         data.append(walk.starting_at(0, offset))
         if slot > form.numel:
             zeros = make_walk((slot - form.numel,), (0,), (1,), itemsize, "merged")
             padding.append(zeros.starting_at(0, offset + form.nbytes))
-    return packing, Walks(data + padding)
+    return packing, Walks(data), Walks(padding)
 
 
 def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor:

@@ -52,7 +52,7 @@ def _plan(forms: tuple[Form, ...], axis: int) -> tuple[Shape, Walks]:
         form: (
             plan_copy_with_axis(form.shape, shape, axis, itemsize)
             if form.is_row_major
-            else make_walk(form.shape, form.strides, strides, itemsize, "auto")
+            else make_walk(form.shape, form.strides, strides, itemsize, "auto", form.is_on_gpu)
         )
         for form in set(forms)
     }

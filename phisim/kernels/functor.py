@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phisim import dtypes, words
-from phisim.arguments import brief, suggestion
+from phisim.arguments import brief, one_of, suggestion
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.kernels.symbols import NormOf, Tape, UnsupportedError, refuse_assignment, type_of
+from phisim.plans.launches import MAX_CHUNKS, MAX_TENSORS
 from phisim.plans.program import Program
 
 RESERVED = ("chunk_size", "max_tensors", "max_chunks", "offsets")
@@ -73,6 +74,30 @@ class Functor:
             raise InvalidArgument(self._explain(error, line)) from cause
         program = Program(tuple(list_dtypes.values()), tuple(tape.steps), stores, norms)
         return Traced(self.name, program, tuple(tape.scalars))
+
+    def cuda_source(self, dtype: Any = "float32", whole: bool = False, **keywords: Any) -> str:
+        """The CUDA C for this functor; with `whole`, all that is compiled. It needs no GPU.
+
+        >>> @ps.functor
+        ... def scale(x, *, by):
+        ...     return {"x": x * by}
+        >>> "const float v2 = v0 * v1;" in scale.cuda_source("float32", by=2.0)
+        True
+        """
+        from phisim.backends.cuda import sources
+
+        name = one_of(
+            dtypes.name_of(dtypes.as_dtype(dtype)),
+            "On a GPU, dtype",
+            dtypes.FLOATS + dtypes.INTEGERS,
+        )
+        lists = {each: name for each in self.lists if each in self.required}
+        program = self.trace(lists, keywords).program
+        return (
+            sources.functor_source(program, MAX_TENSORS, MAX_CHUNKS)
+            if whole
+            else sources.functor_struct(program)
+        )
 
     def _check_call(self, lists: Mapping[str, str], keywords: Mapping[str, Any]) -> None:
         for name in keywords:

@@ -149,6 +149,10 @@ def _loop(ufunc: np.ufunc, types: tuple[Any, ...]) -> tuple[str, ...]:
     """The dtypes in which NumPy would take the inputs and give the result."""
     given = [np.dtype(each) if isinstance(each, str) else each for each in types]
     loop = tuple(dtypes.widened(dtype.name) for dtype in ufunc.resolve_dtypes((*given, None)))
+    if any(each is complex for each in types) and not any(
+        "complex" in str(each) for each in types if isinstance(each, str)
+    ):
+        raise UnsupportedError("real elements cannot meet a complex number")
     if ufunc is np.power and "int" in loop[-1]:
         raise UnsupportedError("an integer can only be squared. Multiply, or make it a float first")
     return loop

@@ -15,7 +15,7 @@ from phisim.plans.walk import Walk, Walks, make_walk
 from phisim.tensors import values
 from phisim.tensors.adapters import as_dense
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.form import Form, Region
+from phisim.tensors.form import Form, Region, form_of
 from phisim.trace import events, recorder
 
 KERNELS = ("strided_copy", "strided_memcpy", "contiguous", "fill", "concat", "coalesce_tensor")
@@ -24,8 +24,10 @@ EVERY_BACKEND = ("CPU", "GPU", "XPU", "IPU", "CUSTOM")
 
 
 @register_built_in(KERNELS, EVERY_BACKEND, dtypes.ALL, moves_data=True)
-def _walk_kernel(place: str, walks: tuple[Walk, ...], dst: int, sources: Addresses) -> str:
-    backend = backends.for_walks(place, walks)
+def _walk_kernel(
+    forms: tuple[Form, Form], walks: tuple[Walk, ...], dst: int, sources: Addresses
+) -> str:
+    backend = backends.for_walks(forms[0].place, forms[1].place, walks)
     backend.copy(walks, dst, sources)
     return backend.name
 
@@ -46,17 +48,26 @@ def run_walk(
 
 
 def run_walks(
-    kernel: str, walks: Walks, dst: DenseTensor, sources: TensorList, zeros: int = 0
+    kernel: str, walks: Walks, dst: DenseTensor, sources: TensorList, padding: Walks | None = None
 ) -> None:
-    """Fill `dst` with a walk from each source, and then with some more that read a zero."""
-    region, items, addresses = dst.region(), sources.items, sources.addresses
-    if zeros:
-        zero = np.zeros((), dst.dtype)
-        items, addresses = (
-            items + [zero] * zeros,
-            np.append(addresses, np.full(zeros, zero.ctypes.data)),
+    """Fill `dst` with a walk from each source, and with zeros along the walks for padding."""
+    address, form, _ = region = dst.region()
+    _run(
+        kernel, (form, sources.forms[0]), walks, dst, address, sources.items, sources.addresses, ""
+    )
+    if padding:
+        zero, count = np.zeros((), dst.dtype), len(padding)
+        forms, addresses = (form, form_of((), (), form.dtype, "cpu")), [zero.ctypes.data] * count
+        _run(
+            "fill",
+            forms,
+            padding,
+            dst,
+            address,
+            [zero] * count,
+            addresses,
+            "This zeroes the padding.",
         )
-    _run(kernel, (region[1], sources.forms[0]), walks, dst, region[0], items, addresses, "")
     values.mark(region, sources.is_written())
 
 
@@ -70,21 +81,23 @@ def _run(
     addresses: Addresses,
     note: str,
 ) -> None:
-    decision, function = built_in(kernel, ("dst", "src"), forms)
+    _, function = built_in(kernel, ("dst", "src"), forms)
     if not recorder.active:
-        function(decision.context, walks, dst_address, addresses)
+        function(forms, walks, dst_address, addresses)
         return
     look = values.with_values if recorder.wants_values() else DenseTensor.info
     distinct = {id(source): source for source in sources}
     info_of = {key: look(as_dense(source, "src")) for key, source in distinct.items()}
     infos = tuple(map(info_of.__getitem__, map(id, sources)))
-    backend = function(decision.context, walks, dst_address, addresses)
+    backend = function(forms, walks, dst_address, addresses)
     recorder.emit(events.Copy, walks, as_dense(dst, "dst").info(), infos, backend, note)
 
 
 @lru_cache(maxsize=4096)
 def walk_between(dst: Form, src: Form, strategy: str = "auto") -> Walk:
-    return make_walk(dst.shape, src.strides, dst.strides, dst.itemsize, strategy)
+    return make_walk(
+        dst.shape, src.strides, dst.strides, dst.itemsize, strategy, dst.is_on_gpu and src.is_on_gpu
+    )
 
 
 def transfer(

@@ -1,12 +1,14 @@
 """Devices: places that own a pool and streams."""
 
+import os
 from contextvars import ContextVar
 from typing import Any, Self
 
 from phisim.arguments import brief, integer
 from phisim.display import Displayable
 from phisim.errors import InvalidArgument, PreconditionNotMet, Unavailable
-from phisim.memory import guard, reports
+from phisim.memory import cuda, guard, reports
+from phisim.memory.gpu_stream import GpuQueue
 from phisim.memory.holder import Holder
 from phisim.memory.policies import AutoGrowthPool, NoPool
 from phisim.memory.pool import Pool, Stats
@@ -23,19 +25,15 @@ class Device(Place, Displayable):
     def __init__(self, place: Any, capacity: int | None = None, chunk_size: int = 0) -> None:
         super().__init__(place)
         self.pool: Pool
-        if self.kind == "gpu":
-            raise Unavailable(
-                f"{self.name!r} needs the CUDA back end, which phisim does not have yet. "
-                "Use 'sim', which behaves like a GPU on any machine."
-            )
+        self._card = cuda.card(self.index) if self.kind == "gpu" else None
         if self.kind != "cpu":
-            self.pool = AutoGrowthPool(self.alignment, chunk_size, capacity)
+            self.pool = AutoGrowthPool(self.alignment, chunk_size, capacity, source=self._card)
         elif integer(chunk_size, "chunk_size", 0):
             raise InvalidArgument("'cpu' is not pooled, so it has no chunk_size. Use 'sim'.")
         else:
             self.pool = NoPool(self.alignment, capacity)
         self.pool.place = self.name
-        self._queues: list[Queue] = [SimulatedQueue()]
+        self._queues: list[Queue] = [GpuQueue(self._card) if self._card else SimulatedQueue()]
 
     @property
     def stats(self) -> Stats:
@@ -54,7 +52,8 @@ class Device(Place, Displayable):
             raise PreconditionNotMet(
                 f"Only a GPU has streams, and this is {self.name!r}. Use 'sim'."
             )
-        self._queues.append(queue := SimulatedQueue())
+        queue = GpuQueue(self._card, self._card.new_stream()) if self._card else SimulatedQueue()
+        self._queues.append(queue)
         return Stream(self, self._queues.index(queue))
 
     @property
@@ -134,9 +133,13 @@ def device(place: Any = "sim", capacity: int | None = None, chunk_size: int = 0)
 def default_gpu(capacity: int | None = None, chunk_size: int = 0) -> Device:
     """A fresh device on the GPU if there is one, and on "sim" otherwise.
 
+    The environment variable PHISIM_DEFAULT_GPU names another place to use, such as "sim".
+
     >>> ps.default_gpu().is_gpu
     True
     """
+    if chosen := os.environ.get("PHISIM_DEFAULT_GPU"):
+        return Device(chosen, capacity, chunk_size)
     try:
         return Device("gpu", capacity, chunk_size)
     except Unavailable:
@@ -154,3 +157,11 @@ def as_device(place: Any) -> Device:
         return _shared_devices[place]
     fresh = Device(place)
     return _shared_devices.setdefault(fresh.name, fresh)
+
+
+def current_gpu_queue(place: str) -> GpuQueue | None:
+    """The stream that work on a real GPU goes to just now. None for any other place."""
+    entered = (each for each in reversed(_entered_streams.get()) if each.device == place)
+    stream = next(entered, None) or as_device(place).default_stream
+    queue = stream.device._queues[stream.number]
+    return queue if isinstance(queue, GpuQueue) else None

@@ -108,6 +108,13 @@ def _explain(pool: "Pool", report: OutOfMemory) -> str:
         f"{words.size(report.largest_hole)}.",
     ]
     chunk = words.size(pool._chunk_size_for(report.size))
+    if pool.capacity is not None and report.size > pool.capacity:
+        return " ".join(
+            [
+                *lines,
+                f"That request is more than the whole capacity of {words.size(pool.capacity)}.",
+            ]
+        )
     if pool.capacity is None:
         lines.append(f"The machine refused a new chunk of {chunk}.")
     else:

@@ -59,6 +59,26 @@ def choose_tiles(
     return (*outer, *rows, *columns), tile
 
 
+def gpu_tile_side(run_bytes: int) -> int:
+    return 64 if run_bytes <= 4 else 32
+
+
+def choose_gpu_tiles(
+    loops: tuple[Loop, ...], run_bytes: int, only_if_it_pays: bool
+) -> tuple[tuple[Loop, ...], Tile | None]:
+    """A GPU's tile is a square that fits a block's shared memory. Long runs and thin matrices
+    need none, because neighbouring threads already reach neighbouring bytes."""
+    tiled, tile = choose_tiles(loops, run_bytes, only_if_it_pays)
+    if (
+        tile is None
+        or run_bytes not in (1, 2, 4, 8, 16)
+        or (only_if_it_pays and min(tile.matrix(tiled)) < 8)
+    ):
+        return loops, None
+    rows, columns = (min(side, gpu_tile_side(run_bytes)) for side in tile.matrix(tiled))
+    return tiled, tile._replace(rows=rows, columns=columns)
+
+
 def _chains(
     row: Loop, column: Loop, rest: list[Loop], run_bytes: int
 ) -> tuple[list[Loop], list[Loop]]:

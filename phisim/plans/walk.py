@@ -25,7 +25,7 @@ from phisim.plans.geometry import (
     checked_strides,
 )
 from phisim.plans.loops import Loop, merge_loops
-from phisim.plans.tiling import Tile, choose_tiles, position_in_tiles
+from phisim.plans.tiling import Tile, choose_gpu_tiles, choose_tiles, position_in_tiles
 
 STRATEGIES = ("auto", "rows", "merged", "tiled")
 MOST_RUNS_AT_ONCE = 2**27
@@ -141,7 +141,9 @@ def plan_copy(
     )
 
 
-def make_walk(shape: Shape, src: Shape, dst: Shape, itemsize: int, strategy: str) -> Walk:
+def make_walk(
+    shape: Shape, src: Shape, dst: Shape, itemsize: int, strategy: str, on_gpu: bool = False
+) -> Walk:
     """`plan_copy` for arguments that are known to be sound."""
     request = (shape, src, dst, itemsize)
     loops = [Loop(n, s * itemsize, d * itemsize) for n, s, d in zip(shape, src, dst, strict=True)]
@@ -152,7 +154,8 @@ def make_walk(shape: Shape, src: Shape, dst: Shape, itemsize: int, strategy: str
     outer, run_bytes = _innermost_as_run(loops, itemsize)
     tile = None
     if strategy != "merged":
-        outer, tile = choose_tiles(outer, run_bytes, only_if_it_pays=strategy == "auto")
+        choose = choose_gpu_tiles if on_gpu else choose_tiles
+        outer, tile = choose(outer, run_bytes, only_if_it_pays=strategy == "auto")
     if strategy == "auto":
         strategy = "tiled" if tile else "merged"
     return Walk(*request, strategy, outer, run_bytes, tile, src_shift, dst_shift)

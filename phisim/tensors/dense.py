@@ -290,9 +290,13 @@ class DenseTensor(TensorStorage, Displayable):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        if self.place != "cpu":
-            raise export.NotExportable(f"{self.label} is on {self.place}. Copy it with x.numpy().")
-        return export.to_dlpack(self.numpy(), options)
+        return export.to_dlpack(self.region(), self._allocated_holder(), options)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.holder is None or self.holder.place.kind != "gpu":
+            raise AttributeError("__cuda_array_interface__")
+        return export.cuda_array_interface(self.region(), self.holder)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.dlpack_device(self._allocated_holder().place)

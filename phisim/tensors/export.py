@@ -8,10 +8,15 @@ import numpy as np
 from phisim import dtypes
 from phisim.dtypes import Array
 from phisim.errors import Error
+from phisim.memory.device import current_gpu_queue
 from phisim.memory.holder import Holder
 from phisim.place import Place
+from phisim.plans.walk import make_walk
 from phisim.tensors import dlpack
-from phisim.tensors.form import Region
+from phisim.tensors.form import Form, Region
+
+# One memcpy call takes about as long as sending this many bytes.
+_BYTES_WORTH_A_MEMCPY = 2**17
 
 
 class NotExportable(Error, BufferError):
@@ -35,22 +40,71 @@ class Loan:
 
 def to_numpy(region: Region, holder: Holder) -> Array:
     address, form, _ = region
+    if form.is_on_gpu and form.numel:
+        return _downloaded(address, form)
     if holder.place.kind != "cpu" or form.numel == 0:
         return form.array_at(address).copy()
+    return _lent(region, holder)
+
+
+def _lent(region: Region, holder: Holder) -> Array:
     holder.pin()
-    return np.asarray(Loan(region, holder)).view(dtypes.named(form.dtype))
+    return np.asarray(Loan(region, holder)).view(dtypes.named(region[1].dtype))
 
 
-def to_dlpack(array: Array, options: dict[str, Any]) -> Any:
+def _downloaded(address: int, form: Form) -> Array:
+    queue = current_gpu_queue(form.place)
+    assert queue is not None
+    walk = make_walk(form.shape, form.strides, form.dense_strides, form.itemsize, "merged")
+    with queue.in_order():
+        if len(walk) > 1 and len(walk) * _BYTES_WORTH_A_MEMCPY > form.high - form.low:
+            span = queue.download(address + form.low, form.high - form.low)
+            return form.array_at(span.ctypes.data - form.low).copy()
+        result = np.empty(form.shape, dtypes.named(form.dtype))
+        for src_offset, dst_offset, nbytes in walk.runs().tolist():
+            queue.memcpy(result.ctypes.data + dst_offset, address + src_offset, nbytes)
+        queue.synchronize()
+        return result
+
+
+def to_dlpack(region: Region, holder: Holder, options: dict[str, Any]) -> Any:
+    """NumPy makes the capsule, without reading the memory. What it cannot say is filled in."""
+    form = region[1]
+    if holder.place.kind not in ("cpu", "gpu"):
+        raise NotExportable(f"A tensor on {holder.place} cannot be lent. Copy it with x.numpy().")
     consumer = str(sys._getframe(2).f_globals.get("__name__"))
-    if consumer.startswith(("torch", "paddle")) and min(array.strides, default=0) < 0:
+    if consumer.startswith(("torch", "paddle")) and min(form.strides, default=0) < 0:
         # PyTorch does not raise on such a capsule: it aborts the process.
         raise NotExportable("This library has no negative strides. Pass it ps.contiguous(x).")
-    if dtypes.name_of(array.dtype) != "bfloat16":
-        return array.__dlpack__(**options)
-    capsule = array.view(np.uint16).__dlpack__(**options)
-    dlpack.contents(capsule)[0].type_code = dlpack.BFLOAT
+    if queue := current_gpu_queue(form.place):
+        if options.get("copy") or options.get("dl_device") not in (
+            None,
+            dlpack_device(holder.place),
+        ):
+            raise NotExportable(
+                "A GPU tensor is lent in place or not at all. Copy it with ps.tensor."
+            )
+        # The consumer names the stream that must wait: None or 1 for the default, -1 for none.
+        if (stream := options.get("stream")) != -1:
+            queue.card.order(queue.handle, 0 if stream in (None, 1) else stream)
+        options = {"max_version": options.get("max_version")}
+
+    array = _lent(region, holder) if form.numel else form.array_at(0)
+    capsule = (array.view(np.uint16) if form.dtype == "bfloat16" else array).__dlpack__(**options)
+    described = dlpack.contents(capsule)[0]
+    described.device_type, described.device_id = dlpack_device(holder.place)
+    if form.dtype == "bfloat16":
+        described.type_code = dlpack.BFLOAT
     return capsule
+
+
+def cuda_array_interface(region: Region, holder: Holder) -> dict[str, Any]:
+    form = region[1]
+    queue = current_gpu_queue(form.place)
+    if queue is None or form.dtype == "bfloat16":
+        raise AttributeError("__cuda_array_interface__")
+    described = Loan(region, holder).__array_interface__
+    return described | {"typestr": dtypes.named(form.dtype).str, "stream": queue.handle or 1}
 
 
 def dlpack_device(place: Place) -> tuple[int, int]:

@@ -32,6 +32,7 @@ class Form:
         self.strides = strides
         self.dtype = dtype
         self.place = place
+        self.is_on_gpu = place.startswith("gpu")  # A real one, whose memory the host cannot read.
         self.read_only = read_only
         self.itemsize = dtypes.named(dtype).itemsize
         self.alignment = dtypes.named(dtype).alignment

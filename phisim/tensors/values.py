@@ -50,4 +50,5 @@ def with_values(tensor: DenseTensor) -> TensorInfo:
     address, form, _ = region = tensor.region()
     if form.numel > MOST_VALUES or not is_written(region):
         return tensor.info()
-    return tensor.info()._replace(values=tuple(map(str, form.array_at(address).ravel())))
+    elements = tensor.numpy() if form.is_on_gpu else form.array_at(address)
+    return tensor.info()._replace(values=tuple(map(str, elements.ravel())))

@@ -9,8 +9,8 @@ from types import CodeType, FrameType
 
 from phisim.trace.events import Source
 
-# The demo and the explorers use phisim as any user would, so their lines count as user code.
-_LIBRARY = re.compile(r"phisim(?!\.(course.demo|explore)\b)(\.|$)|contextlib$")
+# The demo uses phisim as any user would, so its lines count as user code.
+_LIBRARY = re.compile(r"phisim(?!\.course.demo\b)(\.|$)|contextlib$")
 _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+|^<ipython-input")
 # The folders of an absolute path: in quotes, where they may hold spaces, or bare.
 _FOLDERS = re.compile(
@@ -25,6 +25,8 @@ def caller() -> Source:
     frame: FrameType = sys._getframe()
     call = frame.f_code
     while frame.f_back and _is_library(str(frame.f_globals.get("__name__"))):
+        if str(frame.f_globals.get("__name__")).startswith("phisim.explore"):
+            return Source(_call_name(call), "explorer", 0, "")  # A control has no line of code.
         call = frame.f_code
         frame = frame.f_back
     return _source(call, frame.f_code.co_filename, frame.f_code, frame.f_lineno or 0)

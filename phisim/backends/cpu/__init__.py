@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phisim import dtypes
-from phisim.backends import threads
-from phisim.backends.base import Addresses, Arrangement, Job, Outcome
+from phisim.backends import tables, threads
+from phisim.backends.base import Addresses, Job, Outcome
 from phisim.backends.cpu import copying, elementwise, walk_table
-from phisim.backends.cpu.elements import STRIDED_ROW
 from phisim.backends.cpu.jit import compile_kernel
 from phisim.dtypes import Array
 from phisim.plans.geometry import ceil_div
@@ -39,16 +37,16 @@ class Compiled:
     def apply(self, job: Job) -> Outcome:
         plan, kernel = job.arrangement.plan, _program_kernel(job.program)
         norms = np.zeros((len(job.program.norms), plan.block_count))
-        tables = (
+        arrays = (
             job.addresses,
-            *_layouts(job.arrangement, job.program.list_dtypes),
-            _packed(job.scalars),
+            *tables.layouts(job.arrangement, job.program.list_dtypes),
+            tables.packed_scalars(job.scalars),
             norms,
         )
         nbytes = int(plan.offsets[-1]) * 4 * len(job.addresses)
 
         def run(first: int, count: int, most_threads: int) -> None:
-            threads.run(kernel, most_threads, plan.blocks, first, count, plan.chunk_size, *tables)
+            threads.run(kernel, most_threads, plan.blocks, first, count, plan.chunk_size, *arrays)
 
         most_threads = min(nbytes // _BYTES_A_THREAD, plan.block_count)
         if job.observe:
@@ -104,36 +102,6 @@ def _copy_kernel(mover: walk_table.Mover) -> Kernel:
 @cache
 def _program_kernel(program: Program) -> Kernel:
     return compile_kernel(elementwise.source_of(program), elementwise.SIGNATURE)
-
-
-@lru_cache(maxsize=64)
-def _layouts(arrangement: Arrangement, list_dtypes: tuple[str, ...]) -> tuple[Array, Array]:
-    """Each tensor's row in the table of layouts, or 0 if it is flat; and that table.
-
-    The first has a last row that says whether any list is strided at that position.
-    """
-    layout_of = np.zeros((len(list_dtypes) + 1, len(arrangement.plan.lengths)), np.int64)
-    layouts = np.zeros((len(arrangement.strided) + 1, STRIDED_ROW), np.int64)
-    for row, (list_id, tensor_id, shape, strides) in enumerate(arrangement.strided, 1):
-        itemsize = dtypes.named(list_dtypes[list_id]).itemsize
-        axes = [
-            number
-            for n, stride in zip(shape, strides, strict=True)
-            for number in (n, stride * itemsize)
-        ]
-        layouts[row, : len(axes) + 1] = len(shape), *axes
-        layout_of[[list_id, -1], tensor_id] = row
-    return layout_of, layouts
-
-
-def _packed(scalars: tuple[Array, ...]) -> Array:
-    """Where each scalar starts and its stride by tensor, and then all their bytes."""
-    directory, contents, position = [], [], 16 * len(scalars)
-    for scalar in scalars:
-        directory += [position, scalar.itemsize * scalar.ndim]
-        contents.append(scalar.tobytes() + bytes(-scalar.nbytes % 8))
-        position += len(contents[-1])
-    return np.frombuffer(b"".join([np.array(directory, np.int64).tobytes(), *contents]), np.int64)
 
 
 def _observed(run: Callable[[int, int, int], None], blocks: int, workers: int) -> Array:

@@ -52,10 +52,6 @@ def to_float16(value: Any) -> Any:
     return np.uint16((too_large if magnitude >= np.uint32(0x47800000) else finite) | sign)
 
 
-# A row of the strided table: the rank, and then (size, byte stride) for each axis.
-STRIDED_ROW = 19
-
-
 @shared_helper
 def exchange(
     layout: Any, tensor: int, buffer: int, start: int, count: int, itemsize: int, into_buffer: bool

@@ -25,7 +25,7 @@ from phisim.plans import tiling
 
 # Division by zero gives infinity, as in NumPy. Checking for it would also stop vectorisation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 _lock = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
@@ -48,7 +48,7 @@ def shared_helper(function: Callable[..., Any]) -> Any:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("PHISIM_CACHE_DIR") or user_cache_dir("phisim"))  # type: ignore[no-untyped-call]
+    return Path(os.environ.get("PHISIM_CACHE_DIR") or user_cache_dir("phisim"))
 
 
 @cache

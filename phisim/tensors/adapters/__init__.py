@@ -9,6 +9,7 @@ import numpy as np
 from phisim.arguments import optional_name
 from phisim.errors import InvalidArgument
 from phisim.tensors.adapters.base import Adapter
+from phisim.tensors.adapters.cupy import CuPyAdapter
 from phisim.tensors.adapters.dense import DenseAdapter
 from phisim.tensors.adapters.dlpack import DLPackAdapter
 from phisim.tensors.adapters.numpy import NumPyAdapter
@@ -16,7 +17,7 @@ from phisim.tensors.adapters.paddle import PaddleAdapter
 from phisim.tensors.adapters.torch import TorchAdapter
 from phisim.tensors.dense import DenseTensor
 
-DENSE = DenseAdapter()
+DENSE, _CUPY = DenseAdapter(), CuPyAdapter()
 _NUMPY, _TORCH, _PADDLE, _DLPACK = NumPyAdapter(), TorchAdapter(), PaddleAdapter(), DLPackAdapter()
 
 
@@ -30,6 +31,8 @@ def adapter_for_type(kind: type) -> Adapter | None:
     for library, adapter in (("torch", _TORCH), ("paddle", _PADDLE)):
         if issubclass(kind, getattr(sys.modules.get(library), "Tensor", ())):
             return adapter
+    if issubclass(kind, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        return _CUPY
     return _DLPACK if hasattr(kind, "__dlpack__") else None
 
 

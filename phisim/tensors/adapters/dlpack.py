@@ -4,7 +4,7 @@ from typing import Any
 
 from phisim import dtypes
 from phisim.errors import InvalidArgument
-from phisim.memory.device import as_device
+from phisim.memory.device import as_device, current_gpu_queue
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import calc_strides, checked_shape
 from phisim.tensors import dlpack
@@ -43,7 +43,13 @@ class DLPackAdapter(Adapter):
 
 
 def _export(array: Any) -> Any:
+    kind, index = (
+        array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (dlpack.CPU, 0)
+    )
+    queue = current_gpu_queue(f"gpu:{index}") if kind == dlpack.CUDA else None
+    # The exporter makes this stream wait for its own work. 1 stands for the default stream.
+    options = {"stream": queue.handle or 1} if queue else {}
     try:
-        return array.__dlpack__(max_version=(1, 0))
+        return array.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # The protocol's way to find out that an exporter predates versions.
-        return array.__dlpack__()
+        return array.__dlpack__(**options)

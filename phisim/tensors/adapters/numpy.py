@@ -88,6 +88,15 @@ def _is_read_only(flags: int) -> bool:
 
 @lru_cache(maxsize=2**14)
 def _form(shape: Shape, byte_strides: Shape, dtype: DType, flags: int) -> Form:
+    form = form_from_byte_strides(shape, byte_strides, dtype, "cpu", _is_read_only(flags))
+    if not flags & _ALIGNED:
+        raise InvalidArgument(f"This array's {form.dtype} elements are misaligned. Pass a copy.")
+    return form
+
+
+def form_from_byte_strides(
+    shape: Shape, byte_strides: Shape, dtype: DType, place: str, read_only: bool
+) -> Form:
     name = dtypes.name_of(dtype)
     strides = [stride // dtype.itemsize for stride in byte_strides]
     if 0 in shape:
@@ -99,6 +108,4 @@ def _form(shape: Shape, byte_strides: Shape, dtype: DType, flags: int) -> Form:
             f"The byte strides {byte_strides} are not whole {name} elements, as in a field of a "
             "structured array. Pass a copy."
         )
-    if not flags & _ALIGNED:
-        raise InvalidArgument(f"This array's {name} elements are misaligned. Pass a copy.")
-    return form_of(checked_shape(shape), tuple(strides), name, "cpu", _is_read_only(flags))
+    return form_of(checked_shape(shape), tuple(strides), name, place, read_only)

@@ -8,6 +8,7 @@ from typing import Any
 from phisim import dtypes
 from phisim.errors import InvalidArgument, PreconditionNotMet
 from phisim.memory.device import as_device
+from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape, checked_shape
 from phisim.tensors.adapters.base import RebindingAdapter, shared_holder
@@ -63,6 +64,8 @@ def _place(array: Any) -> str:
         return "cpu"
     if not place.is_gpu_place():
         raise InvalidArgument(f"phisim cannot reach Paddle tensors on {place}.")
+    device = sys.modules["paddle"].device
+    other_libraries["paddle"] = lambda i: device.current_stream(f"gpu:{i}").stream_base.cuda_stream
     return as_device(f"gpu:{place.gpu_device_id()}").name
 
 

@@ -13,6 +13,7 @@ from phisim import dtypes
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, PreconditionNotMet
 from phisim.memory.device import as_device
+from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape, checked_shape
 from phisim.tensors.adapters.base import Columns, RebindingAdapter, shared_holder
@@ -100,13 +101,19 @@ class _StorageHolder(Holder):
     def pin(self) -> None:
         # PyTorch stops a storage from being resized once NumPy has seen it.
         torch = sys.modules["torch"]
-        torch.empty(0, dtype=torch.uint8, device="cpu").set_(self._owner).numpy()
+        if self.place == "cpu":
+            torch.empty(0, dtype=torch.uint8, device="cpu").set_(self._owner).numpy()
 
 
 def _place(device: Any) -> str:
     if device.type not in ("cpu", "cuda"):
         raise InvalidArgument(f"phisim cannot reach PyTorch tensors on {device.type!r}.")
-    return "cpu" if device.type == "cpu" else as_device(f"gpu:{device.index or 0}").name
+    if device.type == "cpu":
+        return "cpu"
+    other_libraries["torch"] = lambda index: (
+        sys.modules["torch"].cuda.current_stream(index).cuda_stream
+    )
+    return as_device(f"gpu:{device.index or 0}").name
 
 
 @lru_cache(maxsize=2**14)

@@ -52,7 +52,7 @@ def _draw(
 ) -> tuple[Layer, Layer]:
     """The tensors, each on its own, above their slots."""
     scene.heading(MARGIN, 13, headings[0])
-    scene.heading(MARGIN, 142, headings[1])
+    scene.heading(MARGIN, 254, headings[1], 370)
     hover = slots.text("{name}: {used:size}\n{where}\nslot of {size:size} at +{offset:hex}")
     apart = scene.panel((MARGIN, 28, _INNER, 64), (0, slots.count), (0, 1), "x")
     label = slots.text("{name}\n{used:size}\n{where}")
@@ -69,7 +69,7 @@ def _draw(
     )
 
     total = int(slots.offset[-1] + slots.size[-1])
-    fused = scene.panel((MARGIN, 158, _INNER, 58), (0, total), (0, 1), "x", Axis("offset", "bytes"))
+    fused = scene.panel((MARGIN, 150, _INNER, 58), (0, total), (0, 1), "x", Axis("offset", "bytes"))
     fused.marks("box", slots.offset, 0, slots.used, 1, slots.color, ripe=arrives)
     fused.marks(
         "hatch", slots.offset + slots.used, 0, slots.size - slots.used, 1, slots.color, ripe=arrives
@@ -91,7 +91,7 @@ def _draw(
         font="bold",
         size=15,
     )
-    scene.links.append(Link(upper, lower, lane=125))
+    scene.links.append(Link(upper, lower, lane=132))
     return upper, lower
 
 
@@ -107,13 +107,13 @@ def packing_scene(packing: Packing, event: Coalesce | None = None) -> Scene:
     if packing.nbytes == 0:
         return message_scene(VIEW, summary, summary, "There is nothing to pack.")
     slots = _Slots(packing, event.inputs if event else ())
-    scene = Scene(VIEW, f"coalesce: {summary}", summary, height=270, steps=slots.count + 1)
+    scene = Scene(VIEW, f"coalesce: {summary}", summary, height=296, steps=slots.count + 1)
     home = (
         f", at {event.fused.where()} on {event.fused.place}"
         if event and event.fused.place != "cpu"
         else ""
     )
-    _draw(scene, slots, ("Scattered tensors (not to scale)", f"One fused buffer{home}"), slots.ids)
+    _draw(scene, slots, ("Separate tensors (not to scale)", f"One fused buffer{home}"), slots.ids)
     moved = "{name} has {used:size}"
     captions = [
         moved + ", which fills its slot at +{offset:hex} exactly.",
@@ -149,7 +149,7 @@ def continuity_scene(check: ContinuityCheck, moved_on: dict[int, Source] | None 
         else "leaves its holder"
     )
     summary = f"{words.count(slots.count, 'tensor')}, {verdict}"
-    scene = Scene(VIEW, f"check_memory_continue: {summary}", summary, height=300)
+    scene = Scene(VIEW, f"check_memory_continue: {summary}", summary, height=296)
     upper, _ = _draw(
         scene,
         slots,
@@ -203,7 +203,7 @@ def continuity_scene(check: ContinuityCheck, moved_on: dict[int, Source] | None 
         scene.page.mark(
             "under",
             MARGIN,
-            242,
+            232,
             _INNER,
             28,
             palette.GOOD,
@@ -237,9 +237,10 @@ def _verdict(check: ContinuityCheck, slots: _Slots, moved_on: dict[int, Source])
     culprit = next((k for k in (i, 0) if check.inputs[k].id in moved_on), None)
     cause = ""
     if culprit is not None:
+        line = moved_on[check.inputs[culprit].id].line
         cause = (
-            f": {'it' if culprit == i else slots.names[0]} was reallocated on line"
-            f" {moved_on[check.inputs[culprit].id].line}"
+            f": {'it' if culprit == i else slots.names[0]} was reallocated"
+            + f" on line {line}" * bool(line)
         )
     expected = check.inputs[0].where(int(slots.offset[i]))
     holder = "" if check.inputs[i].holder_id == check.inputs[0].holder_id else ", in another holder"

@@ -263,10 +263,8 @@ def _about_lookup(decision: Decision, lookup: Lookup, following: Lookup | None) 
             ", so the call falls back to the CPU." if lookup.rung == "cpu fallback" else "."
         )
     if following is None:
-        return (
-            f"No {kind}, and nothing is left to try. A dtype never falls back, so the call fails"
-            " with NotFound."
-        )
+        why = "a dtype never falls back" if key.backend == "CPU" else "the CPU fallback is off"
+        return f"No {kind}, and {why}, so the call fails with NotFound."
     return (
         f"No {kind}; trying {following.key.backend}"
         + " with any layout" * (lookup.rung == "strided")

@@ -154,9 +154,10 @@ def launches_scene(
         blocks.count - 1,
     )
     entries = [("used part of a block", "box", palette.BLUE), ("unused", "frame", palette.RULE)]
+    entries += [("empty tensor", "line", palette.INK)] * (0 in plan.lengths)
     if problems:
         _mark_problems(scene, buffer, rows, blocks, problems, suffers)
-        entries.append(("Paddle would lose or corrupt this", "frame", palette.BAD))
+        entries.append(("lost in Paddle", "frame", palette.BAD))
     cut = f"Only the first {blocks.count:,} blocks are drawn. " * (blocks.count < plan.block_count)
     filled = f"Blocks are {sum(plan.lengths) / (plan.block_count * plan.chunk_size):.0%} full."
     scene.legend(
@@ -173,7 +174,7 @@ def _tensors(scene: Scene, plan: LaunchPlan, blocks: _Blocks) -> Panel:
     scene.heading(MARGIN, 13, f"Tensors, cut into chunks of {plan.chunk_size:,}")
     end = int(blocks.offset[-1] + blocks.size[-1])
     panel = scene.panel(
-        (_LEFT, 26, WIDTH - _LEFT - MARGIN, 52), (0, end), (0, 1), "x", Axis("element offset")
+        (_LEFT, 26, WIDTH - _LEFT - MARGIN, 52), (0, end), (0, 1), "x", Axis("offset")
     )
     scene.page.text(MARGIN, 37, _LEFT - MARGIN - 8, "tensor", palette.MUTED, size=12, align="right")
     scene.page.text(MARGIN, 63, _LEFT - MARGIN - 8, "chunk", palette.MUTED, size=12, align="right")
@@ -200,26 +201,24 @@ def _tensors(scene: Scene, plan: LaunchPlan, blocks: _Blocks) -> Panel:
     empty = np.flatnonzero(lengths == 0)
     empty = empty[np.unique(plan.offsets[empty], return_index=True)[1]][:500]
     panel.marks("line", plan.offsets[empty], 0, 0, 1, palette.INK, weight=4)
-    if len(empty):
-        count = f"{np.count_nonzero(lengths == 0):,}"
-        scene.page.text(
-            WIDTH - MARGIN - 400,
-            13,
-            400,
-            f"A thick line marks an empty tensor ({count} in all).",
-            palette.MUTED,
-            size=13,
-            align="right",
-        )
     return panel
 
 
 def _launch_rows(scene: Scene, plan: LaunchPlan, blocks: _Blocks, height: float) -> Panel:
     limits = (
         f"at most {words.count(plan.max_chunks, 'block')} and"
-        f" {words.count(plan.max_tensors, 'tensor')} each"
+        f" {words.count(plan.max_tensors, 'tensor')}"
     )
-    scene.heading(MARGIN, _ROWS_TOP - 13, f"Launches, of {limits}")
+    scene.heading(MARGIN, _ROWS_TOP - 13, "Launches", _LEFT - MARGIN)
+    scene.page.text(
+        WIDTH - MARGIN - 420,
+        13,
+        420,
+        f"A launch holds {limits}.",
+        palette.MUTED,
+        size=13,
+        align="right",
+    )
     launches = blocks.launches
     grids = np.array([launch.grid for launch in launches])
     width = plan.max_chunks if plan.max_chunks <= 24 else int(grids.max())

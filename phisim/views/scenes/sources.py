@@ -4,6 +4,8 @@ from phisim.trace.events import Source, TensorInfo
 
 
 def code_line(source: Source) -> str:
+    if not source.line:
+        return ""
     return f"line {source.line}: {source.code or source.call}"
 
 

@@ -223,7 +223,8 @@ def _caption(tensor: TensorInfo, fault: str | None) -> str:
     low, high = reach(tensor.shape or (), tensor.strides or (), tensor.itemsize)
     letters = "ijklmnpqr"[: len(tensor.shape or ())]
     terms = " + ".join(
-        f"{stride:,}{letter}" for letter, stride in zip(letters, tensor.strides or (), strict=True)
+        letter if stride == 1 else f"{stride:,} x {letter}"
+        for letter, stride in zip(letters, tensor.strides or (), strict=True)
     )
     where = f"byte {tensor.offset:,}" + f" + {tensor.itemsize} x ({terms})" * bool(terms)
     return (

@@ -14,7 +14,7 @@ from phisim.views.scene import MARGIN, WIDTH, Axis, Scene
 from phisim.views.text import Lookup, Text
 
 VIEW = "Trace"
-_LEFT, _MOST_ROWS, _ROW, _LANE, _CHIP = 104, 9, 26, 16, 61
+_LEFT, _MOST_ROWS, _ROW, _LANE, _CHIP = 104, 10, 26, 16, 61
 # Each kind of event: its lane, and what a caption calls it.
 KINDS: dict[type, tuple[int, str]] = {
     events.Dispatch: (5, "dispatch"),

@@ -143,6 +143,10 @@ def _side(walk: Walk, info: TensorInfo | None, is_source: bool) -> Side:
         whole = reach(info.shape, info.strides, 1)
         if whole[1] - whole[0] <= MOST_VALUES:
             low, high = min(low, whole[0]), max(high, whole[1])
+        # Positions count from the start of the holder, as a student who indexed it would.
+        shift = info.offset // walk.itemsize
+        origin, low, high = origin + shift, low + shift, high + shift
+        low = 0 if high <= MOST_VALUES // 4 else low
     name = info and info.name
     role, left, color = (
         ("Source", MARGIN, palette.BLUE)
@@ -167,7 +171,11 @@ def _labels(walk: Walk, source: Side, grid: grids.Grid, info: TensorInfo | None)
     if not info or not info.values or info.shape is None or info.strides is None:
         return list(map(str, positions))
     value_at = dict(
-        zip(element_offsets(info.shape, info.strides).tolist(), info.values, strict=False)
+        zip(
+            (info.offset // walk.itemsize + element_offsets(info.shape, info.strides)).tolist(),
+            info.values,
+            strict=False,
+        )
     )
     return [value_at.get(position, "") for position in positions]
 
@@ -285,7 +293,9 @@ def _overview(scene: Scene, walk: Walk, side: Side, numbers: Array, top: float) 
 
     # The runs that the steps show, exactly.
     steps, per_run = np.arange(len(numbers)), walk.run_bytes // walk.itemsize
+    planned_origin = walk.src_origin if side.is_source else walk.dst_origin
     offset = walk.runs_at(numbers)[:, 0 if side.is_source else 1]
+    offset += side.origin * walk.itemsize - planned_origin
     exact = {
         "start": steps,
         "group": steps,

@@ -1,0 +1,69 @@
+// One launch of a multi-tensor call: one block for each chunk.
+
+// The table is passed by value, and a kernel's parameters may take 4,096 bytes in all.
+// That is why its integers are so narrow, and why it has only so many slots.
+struct Table {
+    long long offsets[MAX_TENSORS + 1];
+    long long start_tensor_id, start_chunk_id, start_block;
+    unsigned short chunk_ids[MAX_CHUNKS];
+    unsigned char tensor_ids[MAX_CHUNKS];
+};
+
+// What stays the same for all launches of the call. The pointers are to device memory.
+struct Call {
+    const Tensor* tensors;  // LISTS for each tensor id.
+    const long long* scalars;
+    Real* squares;
+    long long* observed;  // Null unless the call is being observed.
+    long long chunk_size;
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS) multi_tensor(const Table table, const Call call) {
+    const long long started = call.observed ? nanoseconds() : 0;
+
+    // Which chunk is this block's? Slot 0 may hold a tensor that an earlier launch began.
+    const int slot = table.tensor_ids[blockIdx.x];
+    const long long tensor_id = table.start_tensor_id + slot;
+    const long long chunk_id = table.chunk_ids[blockIdx.x] + (slot == 0 ? table.start_chunk_id : 0);
+    const long long start = chunk_id * call.chunk_size;
+    const long long left = table.offsets[slot + 1] - table.offsets[slot] - start;
+    const long long size = left < call.chunk_size ? left : call.chunk_size;
+
+    // Wide accesses need every list's chunk to be flat, and to start on a multiple of 16 bytes.
+    const int itemsizes[LISTS] = ITEMSIZES;
+    Tensor tensors[LISTS];
+    bool is_aligned = true;
+#pragma unroll
+    for (int k = 0; k < LISTS; ++k) {
+        tensors[k] = call.tensors[tensor_id * LISTS + k];
+        const long long address = (long long)tensors[k].address + start * itemsizes[k];
+        is_aligned = is_aligned && !tensors[k].layout && address % 16 == 0;
+    }
+    const long long packed = is_aligned ? size / PACK * PACK : 0;
+
+    Functor functor(call.scalars, tensor_id);
+    for (long long i = threadIdx.x * PACK; i < packed; i += THREADS * PACK) {
+        functor.run<PACK>(tensors, start + i);
+    }
+    for (long long i = packed + threadIdx.x; i < size; i += THREADS) {
+        functor.run<1>(tensors, start + i);
+    }
+
+    // Stage one of a norm: each block has cells of its own, so no atomics are needed.
+    const long long block = table.start_block + blockIdx.x;
+#if NORMS
+#pragma unroll
+    for (int k = 0; k < NORMS * 3; ++k) {
+        const Real sum = block_sum(functor.squares[k / 3].part[k % 3]);
+        if (threadIdx.x == 0) {
+            call.squares[block * NORMS * 3 + k] = sum;
+        }
+    }
+#endif
+
+    if (call.observed && threadIdx.x == 0) {
+        long long* row = call.observed + 7 * block;
+        row[0] = tensor_id, row[1] = chunk_id, row[2] = table.offsets[slot] + start, row[3] = size;
+        row[4] = sm_id(), row[5] = started, row[6] = nanoseconds();
+    }
+}
