@@ -67,7 +67,9 @@ def require_matching(
                 f"{first.role} has {len(first.forms)} tensors but {other.role} has"
                 f" {len(other.forms)}."
             )
-        if other.forms != first.forms and (odd := _first_mismatch(first.forms, other.forms, parts)):
+        if other.forms is not first.forms and (
+            odd := _first_mismatch(first.forms, other.forms, parts)
+        ):
             i, part = odd
             raise InvalidArgument(
                 f"{other.describe(i)} must have the {part} of {first.describe(i)}, but they are "

@@ -17,6 +17,7 @@ from phisim.arguments import integer, one_of
 from phisim.display import Displayable
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
+from phisim.hashing import Hashed
 from phisim.plans.geometry import (
     Shape,
     calc_strides,
@@ -101,15 +102,7 @@ class Walk(Displayable):
         )
 
 
-class Walks(tuple[Walk, ...]):
-    """The walks of one call. Back ends look them up, so that must not take a step for each."""
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        return super().__hash__()
+Walks = Hashed[Walk]  # The walks of one call.
 
 
 def plan_copy(

@@ -12,7 +12,7 @@ using std::isnan, std::log, std::log1p, std::pow, std::rint, std::sin, std::sqrt
 
 #define __device__
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;

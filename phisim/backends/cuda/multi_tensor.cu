@@ -18,7 +18,9 @@ struct Call {
     long long chunk_size;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) multi_tensor(const Table table, const Call call) {
+// Asking for just one block on an SM leaves each thread enough registers for the widest optimizer.
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+multi_tensor(const Table table, const Call call) {
     const long long started = call.observed ? nanoseconds() : 0;
 
     // Which chunk is this block's? Slot 0 may hold a tensor that an earlier launch began.

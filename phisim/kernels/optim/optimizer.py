@@ -211,7 +211,7 @@ class Optimizer:
     def _checked(self, grads: list[Any]) -> tuple[Sequence[int], TensorList, TensorList]:
         """The positions that have a gradient, and both lists at full length."""
         params = self._read(self._params, "param")
-        if params.forms != self._forms:
+        if params.forms is not self._forms:
             self._require_unchanged(params)
 
         present: Sequence[int] = range(len(grads))

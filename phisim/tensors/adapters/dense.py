@@ -18,8 +18,10 @@ class DenseAdapter(Adapter):
     region = staticmethod(DenseTensor.region)  # type: ignore[assignment]
 
     def columns(self, arrays: list[Any]) -> Columns:
-        cached = list(map(_region, arrays))
-        return as_columns(cached) if all(cached) else super().columns(arrays)
+        try:
+            return as_columns(list(map(_region, arrays)))
+        except TypeError:  # Some tensor has changed since it was last checked.
+            return super().columns(arrays)
 
     def holder(self, array: DenseTensor) -> Holder:
         return array._allocated_holder()
