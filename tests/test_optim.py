@@ -222,6 +222,15 @@ def test_a_bad_last_gradient_stops_the_step_before_the_first_parameter(last):
     ps.validate(params, arrays(0), exact=True)
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A job that a shell starts in the background inherits an ignored SIGINT."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_does_not_leave_a_step_half_applied(target, monkeypatch):
     interrupted, whole = on(target, arrays(0)), on(target, arrays(0))
     ps.optim.Lamb(whole).step(on(target, arrays(1)))

@@ -47,7 +47,7 @@ def choose_tiles(
     reads_neighbours = min(outer, key=lambda loop: abs(loop.src_step) or math.inf)
     if not 0 < abs(reads_neighbours.src_step) < abs(writes_neighbours.src_step):
         return loops, None
-    if only_if_it_pays and (nbytes < _WORTH_TILING or run_bytes >= _LONG_RUN):
+    if only_if_it_pays and (nbytes <= _WORTH_TILING or run_bytes >= _LONG_RUN):
         return loops, None
     outer.remove(reads_neighbours)
     rows, columns = _chains(reads_neighbours, writes_neighbours, outer, run_bytes)
@@ -101,7 +101,7 @@ def _chains(
 
 def _tile_size(run_bytes: int, nbytes: int, rows: int, columns: int) -> tuple[int, int]:
     """Rows and columns. The sizes for large copies are those that measured best."""
-    if nbytes < _WORTH_TILING:  # The textbook tile: one cache line each way.
+    if nbytes <= _WORTH_TILING:  # The textbook tile: one cache line each way.
         return (max(CACHE_LINE // run_bytes, 2),) * 2
     if rows * run_bytes < CACHE_LINE:  # A few channels, of which many columns fit in the cache.
         return rows, MOST_TILE_SIDE // run_bytes

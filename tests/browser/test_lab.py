@@ -100,11 +100,11 @@ def test_the_tour(page, lab):
     page.set_viewport_size({"width": 1280, "height": 12000})  # So that no cell is left unrendered.
     open_notebook(page, lab, "00_tour.ipynb")
     stills = page.locator(".jp-OutputArea-output img")
-    expect(stills).to_have_count(10)
+    expect(stills).to_have_count(9)
 
     command(page, "notebook:run-all-cells")
     players = page.locator(".phisim-player[data-drawn]")
-    expect(players).to_have_count(10, timeout=120_000)
+    expect(players).to_have_count(9, timeout=120_000)
     expect(page.get_by_text("Matches NumPy: 25,557,032 elements")).to_be_visible()
     cells = page.locator(".jp-Cell").count()
 
@@ -112,7 +112,7 @@ def test_the_tour(page, lab):
     assert memory.caption.startswith("w1 needs 96 B, rounded to 256 B.")
     assert page.locator(".jp-Cell").count() == cells  # In Lab itself, "b" would add a cell.
     assert "chunk 0 + 0x700" in memory.point_at("w1")
-    assert Player(players.nth(6)).click("launches").caption.startswith("Launch 0, block 0")
+    assert Player(players.nth(5)).click("launches").caption.startswith("Launch 0, block 0")
 
     assert memory.brightness > 240
     command(page, "apputils:change-theme", theme="JupyterLab Dark")
@@ -127,7 +127,7 @@ def test_the_tour(page, lab):
     )
     (lab.folder / "00_tour.ipynb").rename(lab.folder / "saved.ipynb")
     open_notebook(page, lab, "saved.ipynb")
-    expect(stills).to_have_count(10)
+    expect(stills).to_have_count(9)
     expect(page.get_by_text("model not found")).to_have_count(0)
 
 
