@@ -85,8 +85,15 @@ class TensorList:
 
     def device(self) -> Device:
         """Where results belong: with the first tensor that has a pool of its own."""
-        holders = (keeper for keeper in self.keepers if isinstance(keeper, Holder))
-        return next((holder.place for holder in holders), None) or as_device(self.forms[0].place)
+        if not self._has_holders:
+            return as_device(self.forms[0].place)
+        return next(keeper.place for keeper in self.keepers if isinstance(keeper, Holder))
+
+    @cached_property
+    def _has_holders(self) -> bool:
+        if self.adapter is DENSE and self.keepers and isinstance(self.keepers[0], Holder):
+            return True
+        return any(issubclass(kind, Holder) for kind in set(map(type, self.keepers)))
 
     def require_uniform(self, parts: tuple[str, ...] = ("place", "dtype")) -> None:
         if odd_one := _first_to_differ(self.forms, parts):
@@ -125,9 +132,7 @@ class TensorList:
         """The tensors whose holders still have leftovers somewhere."""
         if self.adapter is DENSE and not any(map(_unwritten, self.keepers)):
             return []
-        if self.adapter is not DENSE and not any(
-            issubclass(k, Holder) for k in set(map(type, self.keepers))
-        ):
+        if not self._has_holders:
             return []
         return [region for region in self.regions if getattr(region[2], "unwritten", None)]
 
