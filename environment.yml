@@ -12,6 +12,7 @@ dependencies:
   - jupyterlab>=4.2
   - ipywidgets>=8.1
   - anywidget>=0.9.18
+  - hypothesis>=6.100
   - typer>=0.15
   - rich>=13
   # For an NVIDIA GPU, remove the # from the next line.

@@ -160,7 +160,8 @@ def test_out_of_memory(gpu):
 
 def test_the_emulator_notices_a_missing_barrier(emulated):
     source = sources.copy_source("copy_tiles", 4, 64, False)
-    array = np.arange(64 * 64, dtype="float32").reshape(64, 64)
+    array = np.arange(128 * 128, dtype="float32").reshape(128, 128)
+    assert ps.plan_copy(array.shape, (1, 128), strategy="auto").tile  # Or another kernel is due.
     before, _, after = source.partition(
         "walk.src + offset);\n            }\n        }\n        __syncthreads();"
     )

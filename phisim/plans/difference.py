@@ -24,6 +24,7 @@ class Difference(Displayable):
     wrong_by_cell: Array
     # Both arrays' values in row-major order, and which are wrong, if they are few.
     values: tuple[list[str], list[str], list[bool]] | None
+    sides: tuple[str, str] = ("Result", "NumPy")
 
     def __repr__(self) -> str:
         return f"<Difference in {self.wrong:,} of the elements of shape {self.shape}>"

@@ -22,6 +22,7 @@ _MANY, _ROOMY, _FAINT, _SMALLEST_RING = 3000, 7, 0.28, 7
 _TITLE_HEIGHT, _CAPTION_SIZE = 34, 16
 # Text stays text in an SVG, and the same scene always gives the same bytes.
 _SETTINGS: Any = {
+    "text.hinting": "no_hinting",  # Hinting widens letters past the room measured for them.
     "svg.fonttype": "none",
     "svg.hashsalt": "phisim",
     "pdf.fonttype": 42,

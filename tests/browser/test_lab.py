@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import nbformat
@@ -131,6 +132,23 @@ def test_the_tour(page, lab):
     expect(page.get_by_text("model not found")).to_have_count(0)
 
 
+LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))[1:]
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_a_lesson_runs_to_its_end_with_its_exercises_unanswered(page, lab, lesson):
+    page.set_viewport_size({"width": 1280, "height": 12000})
+    open_notebook(page, lab, lesson.name)
+    command(page, "notebook:clear-all-cell-outputs")
+    command(page, "notebook:run-all-cells")
+    text = lesson.read_text(encoding="utf-8")
+    unanswered = page.locator(".jp-OutputArea-output").get_by_text("is not answered yet")
+    expect(unanswered).to_have_count(text.count("is not answered yet"), timeout=120_000)
+    pictures = text.count('"image/png": "') - text.count("plt.show()")
+    expect(page.locator(".phisim-player[data-drawn]")).to_have_count(pictures, timeout=60_000)
+    expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
+
+
 def test_every_explorer_answers_its_controls(page, lab):
     page.set_viewport_size({"width": 1280, "height": 5000})
     names = ["strides", "launches", "allocator", "coalescing", "dispatch"]
@@ -179,7 +197,7 @@ def test_a_failed_validation_shows_where(page, lab):
     )
     player = Player(page.locator(".phisim-player"))
     assert "The first is at [2]" in player.caption
-    assert "result 2\nNumPy 7" in player.point_at("7")
+    assert "Result 2\nNumPy 7" in player.point_at("7")
     traceback = page.locator(".jp-OutputArea-output").last
     expect(traceback).to_contain_text("Mismatch")
     expect(traceback).not_to_contain_text("validation.py")

@@ -32,11 +32,12 @@ def _both_arrays(difference: Difference, summary: str) -> Scene:
     assert difference.values is not None
     found, wanted, wrong = difference.values
     indices = map(grids.spelled_index, grid.indices.tolist())
+    ours, theirs = difference.sides
     hover = [
-        f"{index}\nresult {a}\nNumPy {b}"
+        f"{index}\n{ours} {a}\n{theirs} {b}"
         for index, a, b in zip(indices, found, wanted, strict=True)
     ]
-    sides = [("Result", MARGIN, found, palette.BAD), ("NumPy", 504, wanted, palette.GOOD)]
+    sides = [(ours, MARGIN, found, palette.BAD), (theirs, 504, wanted, palette.GOOD)]
     for title, left, values, color in sides:
         scene.heading(left, 13, title, 440)
         panel = grids.grid_panel(scene, left, 30, 440, grid.width, grid.height, row_height)

@@ -97,7 +97,7 @@ def _opening(history: History) -> str:
     live = [block.size for block in state.blocks if block.state == "live"]
     reserved = words.size(sum(chunk.size for chunk in state.chunks))
     return (
-        f"The pool holds {words.count(len(state.chunks), 'chunk')}: of their {reserved}, "
+        f"The pool holds {words.count(len(state.chunks), 'chunk')}. Of {reserved} reserved, "
         f"{words.size(sum(live))} is allocated, in {words.count(len(live), 'block')}."
     )
 
