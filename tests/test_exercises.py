@@ -136,6 +136,9 @@ def test_each_exercise_is_set_in_one_lesson_and_left_unanswered():
         assert check(namespace[name]).message == f"{name} is not answered yet."
         with pytest.raises(AssertionError, match="not answered"):
             check(namespace[name], raises=True)
+        call, has_example, result = namespace[name].__doc__.rstrip(".").partition(") is ")
+        if has_example:
+            assert eval(f"{call})", {name: solution(name)}) == ast.literal_eval(result)
 
 
 def test_a_stray_write_is_drawn_beside_the_right_answer():
