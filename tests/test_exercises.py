@@ -143,8 +143,15 @@ def test_each_exercise_is_set_in_one_lesson_and_left_unanswered():
 
 def test_a_stray_write_is_drawn_beside_the_right_answer():
     verdict = check(solution("copy_box", *SLIPS["copy_box"][1]))
-    assert "box=[1, 1]" in verdict.message
+    assert "box=(1, 1)" in verdict.message
     assert "Yours" in str(ps.show(verdict.difference).picture(kind="svg"))
+
+
+def test_an_equal_float_and_a_renamed_parameter_are_right():
+    def row_major_strides(dims):
+        return [np.prod(dims[axis + 1 :]) for axis in range(len(dims))]
+
+    assert check(row_major_strides)
 
 
 def test_a_crash_is_reported_and_prints_appear_once(capsys):

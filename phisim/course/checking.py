@@ -102,7 +102,8 @@ def _judge(exercise: Any, answer: Callable[..., Any]) -> Verdict:
 
     if isinstance(yours, NotImplementedError):
         return Verdict(False, f"{exercise.name} is not answered yet.")
-    arguments = ", ".join(f"{key}={_plain(value)!r}" for key, value in case.items())
+    given = exercise.call_for(case).arguments
+    arguments = ", ".join(f"{key}={value!r}" for key, value in given.items())
     shown = f"{type(yours).__name__}: {yours}" if isinstance(yours, Exception) else repr(yours)
     if yours is None and right is not None:
         shown += " (is a return missing?)"
@@ -135,9 +136,9 @@ def _same(yours: Any, right: Any) -> bool:
             and yours.keys() == right.keys()
             and all(_same(yours[key], right[key]) for key in right)
         )
-    if isinstance(right, float) and isinstance(yours, int | float):
-        return math.isclose(yours, right, rel_tol=1e-9, abs_tol=1e-12)
-    # False is not the index 0, and an address is not a float.
+    # NumPy's sum of nothing is the float 0.0, which is as right as 0. False is not the index 0.
+    if {type(yours), type(right)} <= {int, float}:
+        return math.isclose(yours, right, rel_tol=1e-9 if type(right) is float else 0)
     return type(yours) is type(right) and bool(yours == right)
 
 

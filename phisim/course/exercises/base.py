@@ -4,6 +4,7 @@ The decorated function has the exercise's name and gives the right answer. Where
 phisim or NumPy, so that a student is checked against the real mechanism.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -22,9 +23,14 @@ class Exercise:
     hint: str
     writes: str | None
 
+    def call_for(self, case: Case) -> inspect.BoundArguments:
+        """By position where possible, so that a student may rename a parameter."""
+        return inspect.signature(self.truth).bind(**case)
+
     def result_of(self, function: Function, case: Case) -> Any:
         """What the function returns or, if it works in place, the argument that it wrote."""
-        returned = function(**case)
+        call = self.call_for(case)
+        returned = function(*call.args, **call.kwargs)
         return case[self.writes] if self.writes else returned
 
 
