@@ -50,9 +50,15 @@ def pytest_addoption(parser):
         help="the folder of Paddle recordings that tests/conformance replays",
     )
     parser.addoption(
+        "--snapshots",
+        type=Path,
+        default=Path(__file__).parents[1] / "shared" / "data" / "snapshots",
+        help="a folder of memory snapshots from real GPUs, which are not ours to distribute",
+    )
+    parser.addoption(
         "--no-skips",
         action="store_true",
-        help="fail a test that would skip for want of anything but a GPU",
+        help="fail a test that would skip for want of anything but a GPU or real snapshots",
     )
 
 
@@ -63,6 +69,7 @@ def pytest_runtest_makereport(item):
         report.skipped
         and item.config.getoption("--no-skips")
         and not item.get_closest_marker("gpu")
+        and not item.get_closest_marker("real_snapshots")
     ):
         report.outcome = "failed"
     return report

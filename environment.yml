@@ -15,6 +15,7 @@ dependencies:
   - hypothesis>=6.100
   - typer>=0.15
   - rich>=13
+  - safetensors>=0.5
   # For an NVIDIA GPU, remove the # from the next line.
   # - cupy>=14
   - pip

@@ -8,6 +8,9 @@ Matches NumPy: 6 elements, bit for bit.
 """
 
 from phisim import dispatch, explore
+from phisim.analysis.arrays import explain_arrays
+from phisim.analysis.model import plan_model
+from phisim.analysis.snapshot import load_snapshot
 from phisim.backends import use_backend
 from phisim.backends.threads import get_num_threads, set_num_threads
 from phisim.dispatch.decide import explain_dispatch
@@ -24,6 +27,7 @@ from phisim.errors import (
     Unavailable,
 )
 from phisim.formats.models import model_shapes
+from phisim.formats.snapshot.writer import save_snapshot
 from phisim.kernels import optim
 from phisim.kernels.apply import l2_norms, multi_tensor_apply
 from phisim.kernels.call import call_kernel
@@ -34,7 +38,7 @@ from phisim.kernels.copying import contiguous, copy, fill, strided_memcpy
 from phisim.kernels.create import empty, tensor
 from phisim.kernels.functor import functor
 from phisim.memory.device import default_gpu, device
-from phisim.memory.policies import AutoGrowthPool
+from phisim.memory.policies import AutoGrowthPool, CachingPool
 from phisim.memory.sources import Ledger
 from phisim.place import Place
 from phisim.plans.audit import audit_launches
@@ -61,6 +65,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AutoGrowthPool",
+    "CachingPool",
     "DenseTensor",
     "DistTensor",
     "Error",
@@ -91,6 +96,7 @@ __all__ = [
     "dispatch",
     "empty",
     "events",
+    "explain_arrays",
     "explain_dispatch",
     "explore",
     "fill",
@@ -98,6 +104,7 @@ __all__ = [
     "get_num_threads",
     "l2_norms",
     "load",
+    "load_snapshot",
     "lod_from_lengths",
     "model_shapes",
     "multi_tensor_apply",
@@ -106,9 +113,11 @@ __all__ = [
     "plan_copy",
     "plan_copy_with_axis",
     "plan_launches",
+    "plan_model",
     "plan_packing",
     "record",
     "register_kernel",
+    "save_snapshot",
     "set_num_threads",
     "show",
     "strided_memcpy",

@@ -4,7 +4,9 @@ import difflib
 import math
 import numbers
 import operator
+import re
 from collections.abc import Collection
+from fractions import Fraction
 from typing import Any
 
 from phisim.errors import InvalidArgument
@@ -41,6 +43,20 @@ def real(value: Any, what: str, low: float = 0.0, below: float = math.inf) -> fl
             f"{what} must be a number that is at least {low:g} and {bound}, not {brief(value)}."
         )
     return float(value)
+
+
+def byte_count(value: Any, what: str) -> int:
+    """A number of bytes, or one as people type it. As on a GPU's label, a GB is 2**30 bytes.
+
+    >>> byte_count("24GB", "capacity") == byte_count("24 GiB", "capacity") == 24 * 2**30
+    True
+    """
+    if not isinstance(value, str):
+        return integer(value, what, 0)
+    match = re.fullmatch(r"(\d{1,19}(?:\.\d{1,19})?) *(?:([kmgt])i?)?b?", value.strip().lower())
+    if not match:
+        raise InvalidArgument(f"{what} must be a size such as 16GiB or 1.5GB, not {brief(value)}.")
+    return integer(int(Fraction(match[1]) * 1024 ** " kmgt".index(match[2] or " ")), what)
 
 
 def one_of(value: Any, what: str, choices: Collection[str]) -> str:

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,7 +21,7 @@ def as_path(path: Any) -> Path:
 
 
 @contextmanager
-def reading(path: Any) -> Iterator[BinaryIO]:
+def reading(path: Any) -> Iterator[BufferedReader]:
     try:
         with as_path(path).open("rb") as stream:
             yield stream

@@ -1,6 +1,11 @@
 """How numbers and tensors are spelled in messages, reprs and captions."""
 
+import re
 from collections.abc import Sequence
+
+# What no font can draw and XML may not hold: control characters and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_LONGEST = 600
 
 
 def count(number: int, noun: str) -> str:
@@ -28,6 +33,37 @@ def size(nbytes: float) -> str:
         if abs(nbytes) < 1024:
             break
     return f"{nbytes:,.0f} {unit}" if abs(nbytes) >= 100 else f"{nbytes:.3g} {unit}"
+
+
+def percent(share: float) -> str:
+    """It never rounds to all or nothing.
+
+    >>> percent(0.5), percent(0.0003), percent(0.9996), percent(1)
+    ('50%', 'under 1%', '99.9%', '100%')
+    """
+    if 0 < share < 0.01:
+        return "under 1%"
+    return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def table(rows: Sequence[Sequence[str]], align: str, indent: str = "  ") -> list[str]:
+    """Lines of columns, each set to the left (<) or to the right (>).
+
+    >>> table([("a", "1"), ("bc", "200")], "<>")
+    ['  a     1', '  bc  200']
+    """
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [indent + "  ".join(map("{:{}{}}".format, row, align, widths)).rstrip() for row in rows]
+
+
+def printable(string: str) -> str:
+    """Someone else's text, made safe to show: it cannot steer a terminal or break a picture."""
+    shortened = string if len(string) <= _LONGEST else string[: _LONGEST - 1] + "…"
+    return _UNPRINTABLE.sub("\ufffd", shortened)
+
+
+def one_line(string: str) -> str:
+    return printable(string).replace("\n", " ")
 
 
 def typed_shape(dtype: str, shape: Sequence[int] | None) -> str:

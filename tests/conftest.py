@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import phisim as ps
+from phisim import cli
 from phisim.memory import cuda
 from phisim.memory import device as devices
 
@@ -80,3 +81,18 @@ def torch():
 @pytest.fixture
 def paddle():
     return pytest.importorskip("paddle", reason="Paddle is an optional peer, and is not installed")
+
+
+@pytest.fixture
+def phisim(monkeypatch, capsys, tmp_path):
+    """Runs the command in an empty folder, and gives its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["phisim", *arguments])
+        with pytest.raises(SystemExit) as exit_info:
+            cli.main()
+        printed = capsys.readouterr()
+        return exit_info.value.code, printed.out + printed.err
+
+    return run

@@ -4,26 +4,11 @@ import sys
 import pytest
 
 import phisim as ps
-from phisim import cli
 from phisim.bench import copies
 from phisim.course import notebooks
 from phisim.kernels.optim import maths
 from phisim.memory import cuda
 from tests.workloads import every_event
-
-
-@pytest.fixture
-def phisim(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["phisim", *arguments])
-        with pytest.raises(SystemExit) as exit_info:
-            cli.main()
-        printed = capsys.readouterr()
-        return exit_info.value.code, printed.out + printed.err
-
-    return run
 
 
 def test_demo_validates_and_writes_its_page_and_trace(phisim, tmp_path):
@@ -56,7 +41,7 @@ def test_show_renders_a_saved_trace(phisim, tmp_path):
     [
         (["show", "missing"], "No such file"),
         (["show", "notes.txt"], "not a phisim trace"),
-        (["show", "trace.html", "-o", "trace.html"], "the trace itself"),
+        (["show", "trace.html", "-o", "trace.html"], "the input itself"),
         (["show", "trace.html", "-o", "x.gif"], "extension"),
         (["demo", "--model", "vgg"], "resnet50"),
         (["demo", "--place", "tpu"], "not a place"),

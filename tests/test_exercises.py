@@ -89,6 +89,12 @@ SLIPS = {
         ("(rung, dtype) in registered", "rung in dict(registered)"),
     ],
     "shard_lengths": [("math.ceil", "math.floor"), ("max(0, ", "abs(")],
+    "segment_size": [
+        ("size <= MIB", "size < MIB"),
+        ("size < 10", "nbytes < 10"),
+        ("< 10", "<= 10"),
+    ],
+    "pinned_bytes": [(" if blocks", ""), ("size - sum(blocks)", "size")],
     "as_int32": [
         ("(size + 2**31) % 2**32 - 2**31", "size % 2**32"),
         ("(size + 2**31) % 2**32 - 2**31", "size if size < 2**31 else size - 2**32"),

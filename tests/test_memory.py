@@ -10,6 +10,36 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import phisim as ps
 
+MIB = 2**20
+
+
+@pytest.mark.parametrize(
+    ("nbytes", "block", "segment"),
+    [
+        (1, 512, 2 * MIB),
+        (MIB, MIB, 2 * MIB),
+        (MIB + 1, MIB + 512, 20 * MIB),
+        (10 * MIB - 512, 10 * MIB - 512, 20 * MIB),
+        (10 * MIB, 10 * MIB, 10 * MIB),
+        (11 * MIB - 512, 11 * MIB - 512, 12 * MIB),
+        (11 * MIB, 12 * MIB, 12 * MIB),  # A remainder of 1 MiB is not split off.
+    ],
+)
+def test_the_caching_pool_sizes_blocks_and_segments_as_pytorch_does(nbytes, block, segment):
+    pool = ps.CachingPool(source=ps.Ledger())
+    allocation = pool.allocate(nbytes)
+    assert (allocation.offset, allocation.size, pool.reserved) == (0, block, segment)
+
+
+def test_the_caching_pool_keeps_sizes_and_streams_apart_and_releases_before_it_fails():
+    pool = ps.CachingPool(capacity=24 * MIB)
+    large = pool.allocate(2 * MIB)
+    assert [pool.allocate(1, stream=stream).chunk for stream in (0, 1, 0)] == [1, 2, 1]
+    with pytest.raises(ps.ResourceExhausted):
+        pool.allocate(1, stream=2)
+    pool.free(large)
+    assert (pool.allocate(1, stream=2).chunk, pool.reserved) == (3, 6 * MIB)
+
 
 class PoolMachine(RuleBasedStateMachine):
     """Every answer is checked against a search through the blocks, and every byte is real."""

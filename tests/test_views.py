@@ -123,7 +123,7 @@ def test_the_other_views_name_causes():
     sharing = recorded(lambda: ps.DenseTensor(name="b").share_data_with(a[12:]))
     assert ps.show(sharing, "tensors").caption(-1) == "b now shares a[12:]'s holder from byte 48."
     assert "no two tensors" in ps.show([a[::2], a[1::2]]).caption(0)
-    assert "overlap in bytes 16 to 24" in ps.show([a[:6], a[4:]]).caption(0)
+    assert "overlap in 8 B: bytes 16 to 24" in ps.show([a[:6], a[4:]]).caption(0)
 
 
 @given(

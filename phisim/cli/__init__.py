@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from phisim.cli import bench, demo, doctor, lab, show
+from phisim import words
+from phisim.cli import bench, demo, doctor, lab, memory, plan, show
 from phisim.errors import Error, Mismatch
 
 app = typer.Typer(
@@ -14,7 +15,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (lab.lab, demo.demo, show.show, bench.bench, doctor.doctor):
+for command in (
+    lab.lab,
+    demo.demo,
+    show.show,
+    memory.memory,
+    plan.plan,
+    bench.bench,
+    doctor.doctor,
+):
     app.command()(command)
 
 
@@ -25,5 +34,5 @@ def main() -> None:
     try:
         app()
     except Error as error:
-        print(f"phisim: {error}", file=sys.stderr)
+        print(f"phisim: {words.one_line(str(error))}", file=sys.stderr)
         sys.exit(1 if isinstance(error, Mismatch) else 2)

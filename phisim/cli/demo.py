@@ -7,11 +7,11 @@ import typer
 
 from phisim import words
 from phisim.arguments import one_of
+from phisim.cli.output import Output, check_output
 from phisim.course.demo import training_step, validate_step
 from phisim.formats.models import BUNDLED
 from phisim.memory.device import default_gpu, device
 from phisim.views.choose import view_of
-from phisim.views.view import checked_suffix
 
 
 def demo(
@@ -19,15 +19,11 @@ def demo(
     place: Annotated[
         str | None, typer.Option(help="cpu, sim or gpu.", show_default="gpu, or else sim")
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="Write the view: .html, .png, .svg or .pdf."),
-    ] = None,
+    output: Output = None,
     trace: Annotated[Path | None, typer.Option(help="Save the trace, for phisim show.")] = None,
 ) -> None:
     """Run one training step through all five mechanisms, and validate it against NumPy."""
-    if output:
-        checked_suffix(output)
+    check_output(output)
     dev = device(place) if place else default_gpu()
     step = training_step(one_of(model, "--model", ("tiny", *BUNDLED)), dev)
     stats = dev.stats

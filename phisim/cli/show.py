@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from phisim.errors import InvalidArgument
+from phisim import files
+from phisim.cli.output import check_output
 from phisim.trace.trace import load
 from phisim.views.choose import view_of
 from phisim.views.of_trace import VIEWS
-from phisim.views.view import checked_suffix
 
 
 def show(
@@ -26,11 +26,8 @@ def show(
     theme: Annotated[str, typer.Option(help="light or dark, for a picture.")] = "light",
 ) -> None:
     """Render a saved trace as an offline page or a picture."""
-    if output:
-        checked_suffix(output)
+    output = output or files.as_path(trace).with_name(trace.name + ".html")
+    check_output(output, trace)
     shown = view_of(load(trace), view, **({} if index is None else {"index": index}))
-    output = output or trace.with_name(trace.name + ".html")
-    if output.resolve() == trace.resolve():
-        raise InvalidArgument(f"{output} is the trace itself. Choose another name for the output.")
     shown.save(output, step, theme)
     print(f"Wrote {output}: {repr(shown)[1:-1]}")

@@ -10,7 +10,7 @@ from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.tensors.adapters import adapter_for_type
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.form import Form, Region, regions_overlap
+from phisim.tensors.form import Form, Region, cells_of, regions_overlap
 
 _FEW = 24
 
@@ -88,9 +88,7 @@ def _suspects(regions: dict[int, Region], writers: list[int]) -> list[int]:
 
     def cells(i: int) -> Array:
         address, form, _ = regions[i]
-        strides = (*(stride // grain for stride in form.byte_strides), 1)
-        shape = (*form.shape, form.itemsize // grain)
-        return np.ndarray(shape, bool, painted, (address - start) // grain, strides)
+        return cells_of(painted, address - start, form, grain)
 
     for i in regions.keys() - set(writers):
         cells(i)[...] = True

@@ -1,10 +1,11 @@
 """The rules that make one pool differ from another."""
 
 from phisim.arguments import integer
-from phisim.memory.holes import Hole
-from phisim.memory.pool import Pool
+from phisim.memory.holes import FreeList, Hole
+from phisim.memory.pool import Allocation, Pool
 from phisim.memory.sources import ChunkSource
 from phisim.plans.geometry import round_up
+from phisim.trace.events import BlockInfo, ChunkInfo
 
 
 class AutoGrowthPool(Pool):
@@ -51,6 +52,69 @@ class AutoGrowthPool(Pool):
 
     def _cut(self, hole: Hole, size: int) -> tuple[int, int]:
         return hole.offset + hole.size - size, size
+
+
+class CachingPool(Pool):
+    """PyTorch's CUDA allocator: best fit, cut from the low end of the hole.
+
+    PyTorch calls a chunk a *segment*. Requests of up to 1 MiB share segments of 2 MiB, those under
+    10 MiB share segments of `chunk_size` bytes, and a larger one gets a segment to fit.
+
+    >>> pool = ps.CachingPool()
+    >>> pool.allocate(1), pool.allocate(600)
+    (<Allocation of 512 B at chunk 0 + 0x0>, <Allocation of 1,024 B at chunk 0 + 0x200>)
+    >>> pool.allocate(3 * 2**20).chunk, pool.reserved // 2**20
+    (1, 22)
+    """
+
+    policy = "caching"
+    SMALL, LARGE = 2**20, 10 * 2**20
+    PAGE = 2 * 2**20
+
+    def __init__(
+        self,
+        capacity: int | None = None,
+        chunk_size: int = 20 * 2**20,
+        *,
+        source: ChunkSource | None = None,
+    ) -> None:
+        super().__init__(512, capacity, source)
+        self.chunk_size = integer(chunk_size, "chunk_size", 0)
+
+    @classmethod
+    def share_of_hole(cls, size: int, room: int) -> int:
+        """A large block keeps a remainder that only small ones could use, since they never will."""
+        return room if size > cls.SMALL and room - size <= cls.SMALL else size
+
+    @classmethod
+    def is_small_chunk(cls, size: int) -> bool:
+        return size <= cls.PAGE
+
+    def adopt(self, found: ChunkInfo, blocks: list[BlockInfo], memory: object) -> list[Allocation]:
+        """Take over a segment that is in use already. Its blocks come in address order."""
+        free_list = self._free_lists[found.stream, self.is_small_chunk(found.size)]
+        chunk = self._add_chunk(found.address, found.size, found.stream, free_list, memory)
+        ends = [0, *(block.offset + block.size for block in blocks)]
+        for end, start in zip(ends, [*(block.offset for block in blocks), found.size], strict=True):
+            if start > end:
+                free_list.add(chunk, end, start - end)
+        return [self._add_block(chunk, b.offset, b.size, b.requested, b.name) for b in blocks]
+
+    def _rounded(self, nbytes: int) -> int:
+        return round_up(nbytes, self.alignment)
+
+    def _chunk_size_for(self, size: int) -> int:
+        is_medium = self.SMALL < size < self.LARGE
+        return round_up(max(size, self.chunk_size) if is_medium else size, self.PAGE)
+
+    def _cut(self, hole: Hole, size: int) -> tuple[int, int]:
+        return hole.offset, self.share_of_hole(size, hole.size)
+
+    def _free_list_for(self, size: int, stream: int) -> FreeList:
+        return self._free_lists[stream, size <= self.SMALL]
+
+    def _rank(self, number: int, address: int) -> int:
+        return address
 
 
 class NoPool(Pool):

@@ -143,7 +143,8 @@ class Pool(Displayable):
 
     def _allocate(self, nbytes: int, name: str | None, stream: int) -> Allocation:
         reports.introduce(self)
-        self._reclaim_pending()
+        if self._pending:
+            self._reclaim_pending()
         size = self._rounded(nbytes)
         free_list = self._free_list_for(size, stream)
 
@@ -163,12 +164,19 @@ class Pool(Displayable):
             remainder_offset = offset + size if offset == hole.offset else hole.offset
             free_list.add(chunk, remainder_offset, hole.size - size)
 
-        block = Allocation(chunk.address + offset, size, nbytes, chunk.number, offset, name, stream)
+        block = self._add_block(chunk, offset, size, nbytes, name)
+        if recorder.active:
+            reports.allocated(self, block, hole)
+        return block
+
+    def _add_block(
+        self, chunk: Chunk, offset: int, size: int, requested: int, name: str | None
+    ) -> Allocation:
+        address = chunk.address + offset
+        block = Allocation(address, size, requested, chunk.number, offset, name, chunk.stream)
         self._live[block] = chunk
         self.allocated += size
         self.peak_allocated = max(self.peak_allocated, self.allocated)
-        if recorder.active:
-            reports.allocated(self, block, hole)
         return block
 
     def _grow(self, size: int, stream: int, free_list: FreeList) -> Hole | None:
@@ -180,13 +188,19 @@ class Pool(Displayable):
             address, memory = self.source.reserve(size, self.alignment)
         except MemoryError:
             return None
+        chunk = self._add_chunk(address, size, stream, free_list, memory)
+        reports.reserved(self, chunk)
+        return free_list.add(chunk, 0, size)
+
+    def _add_chunk(
+        self, address: int, size: int, stream: int, free_list: FreeList, memory: object
+    ) -> Chunk:
         number = next(self._chunk_numbers)
         chunk = Chunk(number, address, size, stream, self._rank(number, address), free_list)
         self._chunks[chunk.rank], self._bytes[chunk.rank] = chunk, memory
         self.reserved += size
         self.peak_reserved = max(self.peak_reserved, self.reserved)
-        reports.reserved(self, chunk)
-        return free_list.add(chunk, 0, size)
+        return chunk
 
     def _free(self, block: Allocation) -> None:
         if block not in self._live:

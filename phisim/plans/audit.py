@@ -64,8 +64,13 @@ def audit_launches(
     >>> ps.audit_launches([6, 0, 3]).problems
     []
     """
-    plan = plan_launches(lengths, chunk_size, max_tensors, max_chunks, block_dim)
-    return Audit(plan, _overflows(plan, flat) + _skipped_decisions(plan))
+    return audit_of(plan_launches(lengths, chunk_size, max_tensors, max_chunks, block_dim), flat)
+
+
+def audit_of(plan: LaunchPlan, flat: bool) -> Audit:
+    return Audit(
+        plan, _overflows(plan, flat) + (_skipped_decisions(plan) if 0 in plan.lengths else [])
+    )
 
 
 def _skipped_decisions(plan: LaunchPlan) -> list[Problem]:

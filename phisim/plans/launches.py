@@ -37,8 +37,7 @@ class LaunchPlan(Displayable):
 
     def __post_init__(self) -> None:
         integer(self.chunk_size, "chunk_size", 1)
-        # The table stores a block's slot in 8 bits and its chunk in 16.
-        integer(self.max_tensors, "max_tensors", 1, 255)
+        integer(self.max_tensors, "max_tensors", 1, 65535)
         integer(self.max_chunks, "max_chunks", 1, 65535)
         integer(self.block_dim, "block_dim", 1, 1024)
         integer(min(self.lengths, default=0), "Each length", 0)
@@ -143,7 +142,8 @@ class Launch:
     @property
     def tensor_ids(self) -> Array:
         """Each block's slot."""
-        return (self.blocks[:, 0] - self.start_tensor_id).astype(np.uint8)
+        slots = self.end_tensor_id - self.start_tensor_id
+        return (self.blocks[:, 0] - self.start_tensor_id).astype(np.min_scalar_type(slots))
 
     @property
     def chunk_ids(self) -> Array:
@@ -203,7 +203,7 @@ def plan_launches(
     return LaunchPlan(
         whole_lengths,
         integer(chunk_size, "chunk_size"),
-        integer(max_tensors, "max_tensors"),
+        integer(max_tensors, "max_tensors", 1, 255),  # Paddle's table stores a slot in 8 bits.
         integer(max_chunks, "max_chunks"),
         integer(block_dim, "block_dim"),
     )

@@ -10,6 +10,7 @@ from phisim.plans.loops import Loop
 from phisim.plans.tiling import CACHE_LINE, number_in_tiles, position_in_tiles
 from phisim.plans.walk import Walk, make_walk
 
+CACHE_LINES = 512  # 32 KiB: a typical first-level cache.
 _MOST_TOUCHES = 40_000
 
 
@@ -67,7 +68,7 @@ def _flipped(walk: Walk, indices: Array) -> Array:
     return np.where(backwards, np.array(walk.shape, np.int64) - 1 - indices, indices)
 
 
-def lines_loaded(walk: Walk, numbers: Array, cache_lines: int) -> tuple[Array, bool]:
+def lines_loaded(walk: Walk, numbers: Array, cache_lines: int = CACHE_LINES) -> tuple[Array, bool]:
     """How many cache lines have been loaded after each of these runs, and whether that is exact.
 
     The model is a cache that drops the line used longest ago, and buffers that start on a line.

@@ -90,3 +90,12 @@ def regions_overlap(first: Region, second: Region) -> bool:
     if a + a_form.high <= b + b_form.low or b + b_form.high <= a + a_form.low:
         return False
     return overlap.share_bytes(a_form.array_at(a), b_form.array_at(b))
+
+
+def cells_of(cells: Array, offset: int, form: Form, grain: int) -> Array:
+    """A tensor's part of a map of memory, in which each cell stands for `grain` bytes."""
+    axes = [
+        (n, step // grain) for n, step in zip(form.shape, form.byte_strides, strict=True) if step
+    ]
+    shape, strides = zip(*axes, (form.itemsize // grain, 1), strict=True)
+    return np.ndarray(shape, bool, cells, offset // grain, strides)

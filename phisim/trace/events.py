@@ -22,6 +22,11 @@ class Source:
     line: int
     code: str
 
+    @property
+    def is_from_snapshot(self) -> bool:
+        """A snapshot does not have the line's text, so its `code` only says where the line is."""
+        return self.code.startswith(f"{self.file}:{self.line} ")
+
 
 class TensorInfo(NamedTuple):
     """A tensor at one moment. The ids tell which tensors, holders and counters are the same."""

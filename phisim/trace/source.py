@@ -3,6 +3,7 @@
 import linecache
 import re
 import sys
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import PureWindowsPath
 from types import CodeType, FrameType
@@ -20,8 +21,14 @@ _FOLDERS = re.compile(
 _LONGEST_LINE = 200
 
 
+# A replay sets this, so that its events name the recorded program's lines.
+on_behalf_of: ContextVar[Source | None] = ContextVar("on_behalf_of", default=None)
+
+
 def caller() -> Source:
     """The innermost line outside phisim, and the public call that it entered phisim through."""
+    if given := on_behalf_of.get():
+        return given
     frame: FrameType = sys._getframe()
     call = frame.f_code
     while frame.f_back and _is_library(str(frame.f_globals.get("__name__"))):

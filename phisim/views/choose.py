@@ -1,9 +1,16 @@
 """Which view each kind of object gets."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from phisim.analysis.arrays import ArrayReport, CopyCost, explain_arrays
+from phisim.analysis.model import ModelPlan
+from phisim.analysis.report import MemoryReport
+from phisim.analysis.snapshot import Snapshot
+from phisim.analysis.what_if import Replay
 from phisim.arguments import brief, integer, one_of
 from phisim.errors import Error, InvalidArgument
+from phisim.formats.models import is_module
 from phisim.memory import guard, reports
 from phisim.memory.device import Device
 from phisim.memory.pool import Pool
@@ -18,6 +25,7 @@ from phisim.tensors.adapters import adapter_for_type, as_dense
 from phisim.tensors.dense import DenseTensor
 from phisim.trace.events import TensorInfo
 from phisim.trace.trace import Trace
+from phisim.views import of_analysis
 from phisim.views.of_trace import trace_view
 from phisim.views.scene import Scene
 from phisim.views.scenes import (
@@ -25,9 +33,9 @@ from phisim.views.scenes import (
     difference,
     dispatch,
     launches,
-    sharing,
     strategies,
     tensor,
+    usage,
     walk,
 )
 from phisim.views.view import View
@@ -43,12 +51,28 @@ def view_of(subject: Any, view: str | None = None, **options: Any) -> View:
     if isinstance(subject, Device | Pool):
         pool = subject.pool if isinstance(subject, Device) else subject
         subject, view = Trace([guard.run_now(reports.state_of, pool)]), view or "memory"
+    if isinstance(subject, Replay):
+        return of_analysis.replay_view(subject)
     if isinstance(subject, Trace):
         return trace_view(subject, view, **options)
+    if isinstance(subject, Snapshot) and view is None:
+        return of_analysis.snapshot_view(subject, options.get("index"))
     if view is not None or "index" in options:
         raise InvalidArgument(
             f"Only a trace has several views to choose from, and this is {brief(subject)}."
+            + " To show several arrays, put them in a list." * (not isinstance(view, str | None))
         )
+    is_walks = (
+        isinstance(subject, list | tuple) and subject and all(isinstance(w, Walk) for w in subject)
+    )
+    if is_walks:
+        return View([strategies.strategies_scene(subject, **options)])
+    if isinstance(subject, list | tuple | Mapping) or is_module(subject):
+        subject = explain_arrays(subject)
+    if isinstance(subject, ArrayReport):
+        return of_analysis.arrays_view(subject)
+    if isinstance(subject, ModelPlan):
+        return of_analysis.model_view(subject)
     return subject if isinstance(subject, View) else View([_scene_of(subject, options)])
 
 
@@ -66,29 +90,17 @@ def _scene_of(subject: Any, options: dict[str, Any]) -> Scene:
             return dispatch.dispatch_scene(subject)
         case Difference():
             return difference.difference_scene(subject)
-        case list() | tuple() if subject and all(isinstance(each, Walk) for each in subject):
-            return strategies.strategies_scene(subject, **options)
-        case list() | tuple():
-            return sharing.snapshot_scene(_infos(dict(enumerate(subject))))
-        case dict():
-            return sharing.snapshot_scene(
-                _infos({str(name): each for name, each in subject.items()})
-            )
+        case MemoryReport():
+            return usage.usage_scenes(subject)[0]
+        case CopyCost():
+            return of_analysis.copy_scene(subject)
     if adapter_for_type(type(subject)):  # type: ignore[arg-type]
         return tensor.tensor_scene(_with_values_if_sound(as_dense(subject, "The subject")))
     raise InvalidArgument(
         f"There is no view of {brief(subject)}. ps.show takes a trace, plan, audit, decision, "
-        "device, pool, tensor, list of tensors or walks, or an error that carries evidence."
+        "device, pool, snapshot, replay, array, model, list of arrays or walks, or an error that"
+        " carries evidence."
     )
-
-
-def _infos(arrays: dict[Any, Any]) -> list[TensorInfo]:
-    # All are wrapped before any is let go, so that views of one buffer get one holder.
-    tensors = {key: as_dense(array, f"Item {key!r}") for key, array in arrays.items()}
-    return [
-        x.info()._replace(name=key) if isinstance(key, str) else x.info()
-        for key, x in tensors.items()
-    ]
 
 
 def _with_values_if_sound(x: DenseTensor) -> TensorInfo:

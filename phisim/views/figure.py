@@ -16,7 +16,8 @@ from phisim import words
 from phisim.dtypes import Array
 from phisim.views import lettering, palette
 from phisim.views.scene import MARGIN, WIDTH, Layer, Panel, Scene, Style
-from phisim.views.text import at, printable
+from phisim.views.text import at
+from phisim.words import printable
 
 _MANY, _ROOMY, _FAINT, _SMALLEST_RING = 3000, 7, 0.28, 7
 _TITLE_HEIGHT, _CAPTION_SIZE = 34, 16

@@ -18,6 +18,7 @@ from phisim.views.scenes import (
     dispatch,
     history,
     launches,
+    lifetimes,
     memory,
     sharing,
     timeline,
@@ -48,7 +49,7 @@ def trace_view(trace: Trace, view: str | None, index: int | None = None, **optio
     if view == "tensors":
         scenes = _tensor_scenes(columns, index or 0)
     elif view == "memory":
-        scenes = _memory_scenes(columns, index)
+        scenes = pool_scenes(columns, index)
     else:
         found = list(_candidates(view, columns, options))
         if found and index is not None:
@@ -65,9 +66,9 @@ def _everything(trace: Trace, columns: EventIndex) -> View:
         return View([message_scene(timeline.VIEW, "An empty trace", trace.summary(), advice)])
     scenes: list[Scene] = []
     opens = np.full((len(columns.events), 2), -1, np.int32)
-    for scene in _memory_scenes(columns, None) + _tensor_scenes(columns):
+    for scene in pool_scenes(columns, None) + _tensor_scenes(columns):
         scenes.append(scene)
-        if scene.view != memory.TIMELINE_VIEW:
+        if scene.view != lifetimes.VIEW:
             opens[scene.moments, 0], opens[scene.moments, 1] = (
                 len(scenes),
                 np.arange(len(scene.moments)),
@@ -85,7 +86,7 @@ def _everything(trace: Trace, columns: EventIndex) -> View:
     return View([timeline.timeline_scene(columns, trace.summary(), opens), *scenes])
 
 
-def _memory_scenes(columns: EventIndex, index: int | None) -> list[Scene]:
+def pool_scenes(columns: EventIndex, index: int | None) -> list[Scene]:
     firsts = columns.moments(events.PoolState).tolist()
     if firsts and index is not None:
         firsts = [firsts[integer(index, "index", -len(firsts), len(firsts) - 1)]]

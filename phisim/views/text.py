@@ -12,11 +12,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from phisim import words
+from phisim.words import printable
 
 _FIELD = re.compile(r"\{(\w+)(?::([\w -]+))?\}")
-# What no font can draw and XML may not hold: control characters and halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-_LONGEST = 600
 
 
 class Lookup(NamedTuple):
@@ -92,8 +90,3 @@ def numbered(strings: Sequence[str]) -> Lookup:
     numbers: dict[str, int] = {}
     index = [numbers.setdefault(string, len(numbers)) for string in strings]
     return Lookup(list(numbers), np.array(index, np.int64))
-
-
-def printable(string: str) -> str:
-    shortened = string if len(string) <= _LONGEST else string[: _LONGEST - 1] + "…"
-    return _UNPRINTABLE.sub("\ufffd", shortened)

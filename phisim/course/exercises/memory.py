@@ -1,10 +1,11 @@
-"""Lessons 5 and 6: the allocator and coalescing."""
+"""Lessons 5, 6 and 11: allocators and coalescing."""
 
 import numpy as np
 from hypothesis import strategies as st
 
 import phisim as ps
 from phisim.course.exercises.base import ALIGNMENTS, ITEMSIZES, Case, exercise, ints
+from phisim.plans import geometry
 
 Stretch = tuple[int, int]  # An address and a size.
 
@@ -17,7 +18,7 @@ _NEAR_A_MULTIPLE = st.builds(
     "A multiple stays as it is, and that includes 0.", nbytes=_NEAR_A_MULTIPLE, alignment=ALIGNMENTS
 )
 def round_up(nbytes: int, alignment: int) -> int:
-    return len(range(0, nbytes, alignment)) * alignment
+    return geometry.round_up(nbytes, alignment)
 
 
 @st.composite
@@ -92,3 +93,32 @@ def _placements(draw: st.DrawFn) -> Case:
 def first_gap(addresses: list[int], sizes: list[int], alignment: int) -> int | None:
     misplaced = np.subtract(addresses, addresses[0]) != slot_offsets(sizes, 1, alignment)
     return int(misplaced.argmax()) if misplaced.any() else None
+
+
+@exercise(
+    "Round to 512 B first. Exactly 1 MiB is still small, and exactly 10 MiB is already large.",
+    nbytes=st.builds(
+        lambda mebibytes, extra: max(mebibytes * 2**20 + extra, 1),
+        st.integers(0, 24),
+        st.sampled_from([0, 1, -1, -512]),
+    ),
+)
+def segment_size(nbytes: int) -> int:
+    pool = ps.CachingPool(source=ps.Ledger())
+    pool.allocate(nbytes)
+    return pool.reserved
+
+
+@exercise(
+    "A segment with no block in it is idle, not pinned: it can be given back.",
+    segments=st.lists(
+        st.builds(
+            lambda blocks, spare: (sum(blocks) + spare or 1, blocks),
+            ints(1, 9, most=3),
+            st.integers(0, 9),
+        ),
+        max_size=4,
+    ),
+)
+def pinned_bytes(segments: list[tuple[int, list[int]]]) -> int:
+    return sum(size - sum(blocks) for size, blocks in segments if blocks)

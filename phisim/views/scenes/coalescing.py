@@ -9,7 +9,7 @@ from phisim.dtypes import Array
 from phisim.plans.packing import Packing
 from phisim.trace.events import Coalesce, ContinuityCheck, Source, TensorInfo
 from phisim.views import palette
-from phisim.views.scene import MARGIN, WIDTH, Axis, Layer, Link, Scene, message_scene
+from phisim.views.scene import MARGIN, WIDTH, Axis, Link, Scene, message_scene
 from phisim.views.text import Lookup, Text
 
 VIEW = "Coalescing"
@@ -17,13 +17,15 @@ _INNER = WIDTH - 2 * MARGIN
 
 
 class _Slots:
-    def __init__(self, packing: Packing, tensors: Sequence[TensorInfo]) -> None:
+    def __init__(
+        self, packing: Packing, tensors: Sequence[TensorInfo], names: Sequence[str] = ()
+    ) -> None:
         self.count = len(packing.lengths)
         self.ids = range(self.count)
         self.offset = np.array(packing.byte_offsets, np.int64)
         self.used = np.array(packing.lengths, np.int64) * packing.itemsize
         self.size = np.array(packing.slots, np.int64) * packing.itemsize
-        given = [tensor.name for tensor in tensors] or [None] * self.count
+        given = [tensor.name for tensor in tensors] or list(names) or [None] * self.count
         self.names = [f"tensor {i}" if name is None else name for i, name in enumerate(given)]
         self.color = np.array([palette.color_of(name, i) for i, name in enumerate(given)])
         self.places = [_place_of(tensor) for tensor in tensors] or [""] * self.count
@@ -49,7 +51,7 @@ def _place_of(tensor: TensorInfo) -> str:
 
 def _draw(
     scene: Scene, slots: _Slots, headings: tuple[str, str], arrives: Array | range | int
-) -> tuple[Layer, Layer]:
+) -> None:
     """The tensors, each on its own, above their slots."""
     scene.heading(MARGIN, 13, headings[0])
     scene.heading(MARGIN, 254, headings[1], 370)
@@ -92,7 +94,6 @@ def _draw(
         size=15,
     )
     scene.links.append(Link(upper, lower, lane=132))
-    return upper, lower
 
 
 def _summary(packing: Packing) -> str:
@@ -102,11 +103,13 @@ def _summary(packing: Packing) -> str:
     )
 
 
-def packing_scene(packing: Packing, event: Coalesce | None = None) -> Scene:
+def packing_scene(
+    packing: Packing, event: Coalesce | None = None, names: Sequence[str] = ()
+) -> Scene:
     summary = _summary(packing)
     if packing.nbytes == 0:
         return message_scene(VIEW, summary, summary, "There is nothing to pack.")
-    slots = _Slots(packing, event.inputs if event else ())
+    slots = _Slots(packing, event.inputs if event else (), names)
     scene = Scene(VIEW, f"coalesce: {summary}", summary, height=296, steps=slots.count + 1)
     home = (
         f", at {event.fused.where()} on {event.fused.place}"
@@ -150,7 +153,7 @@ def continuity_scene(check: ContinuityCheck, moved_on: dict[int, Source] | None 
     )
     summary = f"{words.count(slots.count, 'tensor')}, {verdict}"
     scene = Scene(VIEW, f"check_memory_continue: {summary}", summary, height=296)
-    upper, _ = _draw(
+    _draw(
         scene,
         slots,
         ("Where each tensor really is", "Where it must be, if they lie back to back"),
@@ -198,7 +201,18 @@ def continuity_scene(check: ContinuityCheck, moved_on: dict[int, Source] | None 
             size=13,
             font="bold",
         )
-        upper.ripe = np.where(np.arange(slots.count) > passed, scene.steps, 0)
+        unchecked = np.arange(passed + 1, slots.count)
+        marks.marks(
+            "box",
+            unchecked + 0.06,
+            -0.35,
+            0.88,
+            0.3,
+            palette.WELL,
+            start=passed,
+            label="not checked",
+            size=13,
+        )
     if failed_at is None:
         scene.page.mark(
             "under",

@@ -64,6 +64,11 @@ class History:
         return len(self.kind)
 
     @property
+    def unit(self) -> str:
+        """A chunk, in the word that the reader of a PyTorch snapshot knows."""
+        return "segment" if self.state.place.startswith("cuda:") else "chunk"
+
+    @property
     def allocated(self) -> Array:
         return self._total(self.start, self.freed, self.size)
 

@@ -60,7 +60,10 @@ class _Blocks:
 
 
 def launches_scene(
-    plan: LaunchPlan, run: Apply | None = None, problems: Sequence[Problem] | None = None
+    plan: LaunchPlan,
+    run: Apply | None = None,
+    problems: Sequence[Problem] | None = None,
+    names: Sequence[str | None] = (),
 ) -> Scene:
     summary = plan.summary()
     if problems is not None:
@@ -74,7 +77,7 @@ def launches_scene(
             VIEW, title, summary, f"No tensor has any element, so nothing is launched.{faults}"
         )
 
-    blocks = _Blocks(plan, run.names if run else ())
+    blocks = _Blocks(plan, run.names if run else names)
     rows_height = min(len(blocks.launches) * 38, 126)
     table_top = _ROWS_TOP + rows_height + 40
     observed = run.observed if run else None
@@ -159,7 +162,8 @@ def launches_scene(
         _mark_problems(scene, buffer, rows, blocks, problems, suffers)
         entries.append(("lost in Paddle", "frame", palette.BAD))
     cut = f"Only the first {blocks.count:,} blocks are drawn. " * (blocks.count < plan.block_count)
-    filled = f"Blocks are {sum(plan.lengths) / (plan.block_count * plan.chunk_size):.0%} full."
+    share = sum(plan.lengths) / (plan.block_count * plan.chunk_size)
+    filled = f"Blocks are {words.percent(share)} full."
     scene.legend(
         entries,
         cut
@@ -438,27 +442,16 @@ def _mark_problems(
     suffers: Array,
 ) -> None:
     """Hatch what suffers, and add a step for each problem."""
-    buffer.marks(
-        "hatch", blocks.offset[suffers], 0.42, blocks.size[suffers], 0.58, palette.BAD, ripe=FOREVER
-    )
-    rows.marks(
-        "hatch",
-        blocks.number[suffers],
-        blocks.launch[suffers] + 0.05,
-        1,
-        0.9,
-        palette.BAD,
-        ripe=FOREVER,
-    )
-    rows.marks(
-        "frame",
-        blocks.number[suffers],
-        blocks.launch[suffers] + 0.05,
-        1,
-        0.9,
-        palette.BAD,
-        weight=2,
-    )
+    # Blocks too thin for a pattern of their own are marked a stretch at a time.
+    is_first = np.diff(suffers, prepend=False) | (blocks.number == 0) | (blocks.number.max() < 40)
+    firsts = np.flatnonzero(is_first)
+    lasts = np.append(firsts[1:], blocks.count)[suffers[firsts]] - 1
+    firsts = firsts[suffers[firsts]]
+    length = blocks.offset[lasts] + blocks.size[lasts] - blocks.offset[firsts]
+    buffer.marks("hatch", blocks.offset[firsts], 0.42, length, 0.58, palette.BAD, ripe=FOREVER)
+    box = (blocks.number[firsts], blocks.launch[firsts] + 0.05, lasts - firsts + 1, 0.9)
+    rows.marks("hatch", *box, palette.BAD, ripe=FOREVER)
+    rows.marks("frame", *box, palette.BAD, weight=2)
     told = problems[:_MOST_PROBLEMS]
     captions = [
         f"Problem {k + 1} of {len(problems):,} in Paddle's loop: {each.message}"

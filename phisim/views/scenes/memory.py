@@ -1,14 +1,11 @@
 """The memory view: a pool's chunks and blocks at each step, and its totals over time."""
 
-import heapq
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from phisim import words
 from phisim.dtypes import Array
-from phisim.memory.holes import Chunk, FreeList
 from phisim.plans.geometry import reach
 from phisim.trace.events import OutOfMemory
 from phisim.views import palette
@@ -16,24 +13,13 @@ from phisim.views.scene import FOREVER, MARGIN, WIDTH, Axis, Panel, Scene, messa
 from phisim.views.scenes import history as steps
 from phisim.views.scenes import memory_words
 from phisim.views.scenes.history import History, Views
-from phisim.views.scenes.sources import code_line
-from phisim.views.text import Lookup, Text
+from phisim.views.scenes.lifetimes import address_over_time
+from phisim.views.scenes.memory_blocks import LEFT, Blocks, block_columns, current_line
+from phisim.views.text import Text
 
-VIEW, TIMELINE_VIEW = "Memory", "Address over time"
-_LEFT = 84
+VIEW = "Memory"
 _MOST_ROWS = 10
 _FEW_STEPS = 400
-
-
-class _Blocks(NamedTuple):
-    """What both modes draw a block with."""
-
-    color: Array
-    label: Text
-    hover: Text
-    address: Array  # With all chunks laid end to end.
-    chunk_address: Array
-    extent: int
 
 
 def memory_scenes(history: History) -> list[Scene]:
@@ -58,10 +44,10 @@ def memory_scenes(history: History) -> list[Scene]:
         scenes[0].moments = history.moments[:1]
         return scenes
 
-    blocks = _block_columns(history)
+    blocks = block_columns(history)
     scenes = [_bars(history, blocks, title, summary, allocated, reserved)]
     if history.steps > 1:
-        scenes.append(_address_over_time(history, blocks, title, summary))
+        scenes.append(address_over_time(history, blocks, title, summary))
     failures = [step for step, other in _others(history) if isinstance(other, OutOfMemory)]
     for scene in scenes:
         scene.steps, scene.captions, scene.focus = history.steps, captions, focus
@@ -79,67 +65,10 @@ def _others(history: History) -> list[tuple[int, object]]:
     )
 
 
-def _block_columns(history: History) -> _Blocks:
-    colors = np.array([palette.color_of(name) for name in history.names], np.uint8)
-    color = np.where(
-        history.name > 0,
-        colors[history.name],
-        np.arange(len(history.name)) % len(palette.TENSOR_COLORS),
-    )
-    sizes = {"size": history.size, "requested": history.requested}
-    label = Text(
-        ["{requested:size}", "{name}\n{requested:size}"],
-        history.name > 0,
-        name=Lookup([n or "" for n in history.names], history.name),
-        **sizes,
-    )
-    hover = Text(
-        "{name}\n{requested:size} in a block of {size:size}\nchunk {chunk} + {offset:hex}\n{line}",
-        name=Lookup(memory_words.block_names(history), history.name),
-        chunk=np.array([chunk.number for chunk in history.chunks])[history.chunk],
-        offset=history.offset,
-        line=Lookup(
-            ["allocated before the trace began", *map(code_line, history.sources)],
-            np.where(history.start > 0, history.source[history.start] + 1, 0),
-        ),
-        **sizes,
-    )
-    chunk_address = _end_to_end(history)
-    extent = max(
-        int(address) + chunk.size
-        for address, chunk in zip(chunk_address, history.chunks, strict=True)
-    )
-    return _Blocks(
-        color, label, hover, chunk_address[history.chunk] + history.offset, chunk_address, extent
-    )
-
-
-def _end_to_end(history: History) -> Array:
-    """Chunks on one axis, with no gaps to speak of: a released chunk's stretch is used again."""
-    free, endless = FreeList(), 2**62
-    axis = Chunk(0, 0, endless, 0, 0, free)
-    free.add(axis, 0, endless)
-    addresses: list[int] = []
-    leaving: list[tuple[int, int]] = []
-    lifetimes = zip(
-        history.chunks, history.chunk_start.tolist(), history.chunk_stop.tolist(), strict=True
-    )
-    for position, (chunk, start, stop) in enumerate(lifetimes):
-        while leaving and leaving[0][0] <= start:
-            gone = heapq.heappop(leaving)[1]
-            free.add(axis, addresses[gone], history.chunks[gone].size)
-        hole = free.best_fit(chunk.size)
-        assert hole is not None
-        free.remove(hole)
-        if hole.size > chunk.size:
-            free.add(axis, hole.offset + chunk.size, hole.size - chunk.size)
-        addresses.append(hole.offset)
-        heapq.heappush(leaving, (stop, position))
-    return np.array(addresses, np.int64)
-
-
 def _rows(history: History) -> Array | None:
     """A row for each chunk, reused once it is released; None if there would be too many."""
+    if history.state.policy == "expandable":
+        return None
     free_from: list[int] = []
     rows = []
     for start, stop in zip(history.chunk_start.tolist(), history.chunk_stop.tolist(), strict=True):
@@ -152,7 +81,7 @@ def _rows(history: History) -> Array | None:
 
 
 def _bars(
-    history: History, blocks: _Blocks, title: str, summary: str, allocated: Array, reserved: Array
+    history: History, blocks: Blocks, title: str, summary: str, allocated: Array, reserved: Array
 ) -> Scene:
     rows, sizes = _rows(history), np.array([chunk.size for chunk in history.chunks])
     views = [(step, other) for step, other in _others(history) if isinstance(other, Views)]
@@ -167,7 +96,7 @@ def _bars(
     scene = Scene(VIEW, title, summary, height=bottom + 24 + 128 * has_totals)
 
     if rows is None:
-        scene.heading(MARGIN, 13, f"{words.count(len(sizes), 'chunk')}, end to end", 260)
+        scene.heading(MARGIN, 13, f"{words.count(len(sizes), history.unit)}, end to end", 260)
         chunk_x, chunk_y, x, extent = (
             blocks.chunk_address,
             np.zeros(len(sizes)),
@@ -175,16 +104,16 @@ def _bars(
             blocks.extent,
         )
     else:
-        scene.heading(MARGIN, 13, "Chunks and their blocks", 260)
+        scene.heading(MARGIN, 13, f"{history.unit.capitalize()}s and their blocks", 260)
         chunk_x, chunk_y, x, extent = (
             np.zeros(len(sizes), np.int64),
             rows * pitch,
             history.offset,
             int(sizes.max()),
         )
-    axis = Axis("offset" if rows is None else "offset in chunk", "bytes")
+    axis = Axis("offset" if rows is None else f"offset in {history.unit}", "bytes")
     panel = scene.panel(
-        (_LEFT, 30, WIDTH - _LEFT - MARGIN, row_count * pitch),
+        (LEFT, 30, WIDTH - LEFT - MARGIN, row_count * pitch),
         (0, extent),
         (0, row_count * pitch),
         "x",
@@ -193,7 +122,7 @@ def _bars(
     numbers = np.array([chunk.number for chunk in history.chunks])
     alive = {"start": history.chunk_start, "stop": history.chunk_stop}
     about = Text(
-        "Free space in chunk {n}, of {size:size}, on stream {stream}",
+        "Free space in " + history.unit + " {n}, of {size:size}, on stream {stream}",
         n=numbers,
         size=sizes,
         stream=np.array([c.stream for c in history.chunks]),
@@ -204,10 +133,10 @@ def _bars(
             "text",
             4,
             30 + chunk_y,
-            _LEFT - 12,
+            LEFT - 12,
             bar,
             palette.MUTED,
-            label=Text("chunk {n}", n=numbers),
+            label=Text(history.unit + " {n}", n=numbers),
             align="right",
             size=13,
             **alive,
@@ -246,19 +175,19 @@ def _bars(
             allocated,
             reserved,
             bottom,
-            WIDTH - MARGIN - _LEFT - 330 * bool(failures),
+            WIDTH - MARGIN - LEFT - 330 * bool(failures),
         )
         for step, failure in failures[-50:]:
             _failure(scene, panel, history, failure, step, bottom, (x, y, bar))
-        entries += [("pins its chunk", "frame", palette.BAD)] * bool(failures)
+        entries += [(f"pins its {history.unit}", "frame", palette.BAD)] * bool(failures)
         entries += [("allocated", "box", palette.PLAIN), ("reserved", "line", palette.ACCENT)]
-        _current_line(scene, history)
+        current_line(scene, history)
     scene.legend(entries, "Zoom in for small blocks." * (rows is None or len(x) > 100))
     return scene
 
 
 def _draw_blocks(
-    panel: Panel, history: History, blocks: _Blocks, x: Array, y: Array, bar: float
+    panel: Panel, history: History, blocks: Blocks, x: Array, y: Array, bar: float
 ) -> None:
     live = {"start": history.start, "stop": history.freed}
     padding = history.size - history.requested
@@ -388,7 +317,7 @@ def _totals(
         "text",
         MARGIN,
         top,
-        width + _LEFT - MARGIN,
+        width + LEFT - MARGIN,
         20,
         palette.INK,
         label=now,
@@ -399,7 +328,7 @@ def _totals(
     )
     ceiling = max(int(reserved.max()), 1) * 1.06
     panel = scene.panel(
-        (_LEFT, top + 26, width, 76),
+        (LEFT, top + 26, width, 76),
         (1, history.steps + 1),
         (ceiling, 0),
         "x",
@@ -453,80 +382,6 @@ def _failure(
         history.size[pins],
         bar - 2,
         palette.BAD,
-        weight=3,
+        weight=3 if len(pins) <= 40 else 1,
         **during,
     )
-
-
-def _current_line(scene: Scene, history: History) -> None:
-    line = Text(
-        "{line}", line=Lookup([code_line(source) for source in history.sources], history.source)
-    )
-    style = {"font": "mono", "size": 13, "align": "right", "by_step": True}
-    scene.page.marks(
-        "text",
-        290,
-        3,
-        WIDTH - MARGIN - 290,
-        20,
-        palette.MUTED,
-        label=line,
-        hover=line,
-        start=np.maximum(np.arange(history.steps), 1),
-        **style,
-    )
-
-
-def _address_over_time(history: History, blocks: _Blocks, title: str, summary: str) -> Scene:
-    scene = Scene(TIMELINE_VIEW, title, summary, height=372)
-    scene.heading(MARGIN, 13, "Each block over its lifetime", 260)
-    end = history.steps
-    panel = scene.panel(
-        (_LEFT, 32, WIDTH - _LEFT - MARGIN, 288),
-        (1, end + 1),
-        (blocks.extent, 0),
-        "xy",
-        Axis("step", "index"),
-        Axis("", "bytes"),
-    )
-
-    def during(start: Array, stop: Array) -> tuple[Array, Array]:
-        return start + 1, np.minimum(stop, end) - start
-
-    x, w = during(history.chunk_start, history.chunk_stop)
-    sizes = np.array([chunk.size for chunk in history.chunks])
-    panel.marks("box", x, blocks.chunk_address, w, sizes, palette.WELL)
-    panel.marks("frame", x, blocks.chunk_address, w, sizes, palette.RULE)
-    x, w = during(history.start, history.freed)
-    panel.marks(
-        "box",
-        x,
-        blocks.address,
-        w,
-        history.size,
-        blocks.color,
-        label=blocks.label,
-        hover=blocks.hover,
-        group=range(len(x)),
-    )
-    waiting = np.flatnonzero(history.freed < history.stop)
-    x, w = during(history.freed[waiting], history.stop[waiting])
-    panel.marks(
-        "dashed",
-        x,
-        blocks.address[waiting],
-        w,
-        history.size[waiting],
-        palette.BAD,
-        weight=2,
-        label="waiting",
-    )
-    panel.marks(
-        "line", np.arange(end) + 1.5, 0, 0, blocks.extent, palette.INK, weight=2, by_step=True
-    )
-    _current_line(scene, history)
-    scene.legend(
-        [("block", "box", palette.BLUE), ("reserved but free", "box", palette.WELL)],
-        "Upwards is the address, with the chunks laid end to end.",
-    )
-    return scene

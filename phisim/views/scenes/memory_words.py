@@ -69,16 +69,9 @@ def captions(history: History, block: Array) -> Text:
             _RECLAIMED,
         ],
     )
-    end = "low" if history.state.policy == "caching" else "high"
-    templates = [template.replace("{end}", end) for template in _TEMPLATES]
-    if history.state.policy == "unpooled":
-        templates[_ALLOCATED] = (
-            "{name} needs {size:size}. There is no pool, so it gets a buffer of its own."
-        )
-        templates[_FREED] = "{name} is freed, and its {size:size} go straight back to the system."
     others = [_opening(history), *(_about(other, history) for other in history.others)]
     return Text(
-        templates,
+        _templates(history),
         which,
         name=Lookup(block_names(history), Via(history.name, block)),
         size=Via(history.size, block),
@@ -90,6 +83,32 @@ def captions(history: History, block: Array) -> Text:
     )
 
 
+def _templates(history: History) -> list[str]:
+    policy = history.state.policy
+    end = "low" if policy == "caching" else "high"
+    templates = [template.replace("{end}", end) for template in _TEMPLATES]
+    if policy == "unpooled":
+        templates[_ALLOCATED] = (
+            "{name} needs {size:size}. There is no pool, so it gets a buffer of its own."
+        )
+        templates[_FREED] = "{name} is freed, and its {size:size} go straight back to the system."
+    elif policy in (
+        "snapshot",
+        "expandable",
+    ):  # A snapshot says where each block went, but not why.
+        goes = "It goes into the {hole:size} hole in chunk {chunk}."
+        fits = [_FITS[0], goes] if policy == "snapshot" else ["It goes into chunk {chunk}."] * 2
+        templates[_ALLOCATED:_FREED] = [f"{needs} {fit}" for needs in _NEEDS for fit in fits]
+        templates[steps.RESERVE] = "The pool reserves chunk {chunk}, of {chunk_size:size}."
+        if policy == "expandable":
+            templates[_FREED:_DEFERRED] = ["{name} is freed, and leaves {size:size}."] * 2
+    if history.unit == "segment":
+        templates = [
+            t.replace("chunk {", "segment {").replace("Chunk {", "Segment {") for t in templates
+        ]
+    return templates
+
+
 def _opening(history: History) -> str:
     state = history.state
     if not state.chunks:
@@ -97,7 +116,7 @@ def _opening(history: History) -> str:
     live = [block.size for block in state.blocks if block.state == "live"]
     reserved = words.size(sum(chunk.size for chunk in state.chunks))
     return (
-        f"The pool holds {words.count(len(state.chunks), 'chunk')}. Of {reserved} reserved, "
+        f"The pool holds {words.count(len(state.chunks), history.unit)}. Of {reserved} reserved, "
         f"{words.size(sum(live))} is allocated, in {words.count(len(live), 'block')}."
     )
 
@@ -113,7 +132,8 @@ def _about(other: events.Event | Views, history: History) -> str:
             " new memory."
         )
     if isinstance(other, events.OutOfMemory):
-        pins = words.listing([pin.name or "an unnamed block" for pin in other.pins], most=3)
+        pinners = dict.fromkeys(pin.name or "an unnamed block" for pin in other.pins)
+        pins = words.listing(list(pinners), most=3 if len("".join(pinners)) < 60 else 1)
         fits = "but" if other.free_total >= other.size else "and"
         return (
             f"Out of memory: {other.name or 'a request'} needs {words.size(other.size)}. "

@@ -6,11 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from phisim import words
-from phisim.dtypes import Array
+from phisim.analysis.arrays import NO_COUNTER, Overlap
+from phisim.analysis.overlaps import byte_ranges, shared_ranges
 from phisim.memory.ranges import Ranges
-from phisim.plans.geometry import is_dense, reach
-from phisim.plans.walk import make_walk
-from phisim.tensors.form import form_of, regions_overlap
 from phisim.trace import events
 from phisim.trace.events import Event, TensorInfo
 from phisim.views import palette
@@ -18,7 +16,8 @@ from phisim.views.scene import MARGIN, WIDTH, Panel, Scene, message_scene
 from phisim.views.scenes.sources import Names, code_line
 
 VIEW = "Tensors"
-_MOST_ROWS, _MOST_STEPS, _MOST_CELLS = 11, 200, 256
+_MOST_ROWS, _MOST_STEPS = 11, 200
+_MOST_EXACT_CELLS = 2**24
 _ROW = 28
 _LEFT, _WIDE = 262, 520
 _RIGHT = _LEFT + _WIDE + 10
@@ -107,7 +106,7 @@ class _Drawing:
         )
         shared = Ranges()
         for a, b in combinations(sharers, 2):
-            for start, end in shared_ranges(a, b):
+            for start, end in shared_ranges(a, b)[0].tolist():
                 shared.add(start, end)
         for start, end in zip(shared[::2], shared[1::2], strict=True):
             hover = f"More than one tensor reaches bytes {start:,} to {end:,}"
@@ -122,11 +121,16 @@ class _Drawing:
         self.page.text(
             MARGIN + 122, y + 12, 118, what, palette.MUTED, size=13, hover=what, **during
         )
-        counter = self.counters.setdefault(tensor.counter_id, len(self.counters))
-        label, hover = (
-            f"counter {counter}: version {tensor.version}",
-            "Tensors with the same counter see each other's writes.",
-        )
+        if tensor.counter_id == NO_COUNTER:
+            label, hover, group = (
+                f"strides {tensor.strides}",
+                "Strides count elements.",
+                2 * tensor.id,
+            )
+        else:
+            counter = self.counters.setdefault(tensor.counter_id, len(self.counters))
+            label, group = f"counter {counter}: version {tensor.version}", 2 * counter + 1
+            hover = "Tensors with the same counter see each other's writes."
         self.page.mark(
             "box",
             _RIGHT,
@@ -137,7 +141,7 @@ class _Drawing:
             label=label,
             size=13,
             hover=hover,
-            group=2 * counter + 1,
+            group=group,
             **during,
         )
         if tensor.holder_id is None:
@@ -200,42 +204,12 @@ def _scaled(
     return _LEFT + left, y, right - left, height
 
 
-def byte_ranges(tensor: TensorInfo) -> tuple[Array, bool]:
-    """Rows of (start, end) in the holder, and whether they are exact or span gaps."""
-    shape, strides = tensor.shape, tensor.strides
-    if shape is None or strides is None or min(shape, default=1) <= 0:
-        return np.zeros((0, 2), np.int64), True
-    span = tensor.offset + np.array([reach(shape, strides, tensor.itemsize)])
-    if is_dense(shape, strides):
-        return span, True
-    run = make_walk(shape, strides, strides, tensor.itemsize, "merged")
-    if len(run) > _MOST_CELLS:
-        return span, False
-    starts = np.unique(tensor.offset + run.runs()[:, 0])
-    return np.stack([starts, starts + run.run_bytes], axis=1), True
-
-
-def shared_ranges(a: TensorInfo, b: TensorInfo) -> list[tuple[int, int]]:
-    """The bytes of their holder that both reach; for large tensors with gaps, the span of those."""
-    (first, first_is_exact), (second, second_is_exact) = byte_ranges(a), byte_ranges(b)
-    starts = np.maximum(first[:, None, 0], second[None, :, 0]).ravel()
-    ends = np.minimum(first[:, None, 1], second[None, :, 1]).ravel()
-    found = list(zip(starts[starts < ends].tolist(), ends[starts < ends].tolist(), strict=True))
-    if found and not (first_is_exact and second_is_exact):
-        regions = [
-            (2**61 + t.offset, form_of(t.shape, t.strides, t.dtype, "cpu"), None) for t in (a, b)
-        ]
-        return found if regions_overlap(*regions) else []
-    return found
-
-
 def snapshot_scene(tensors: Sequence[TensorInfo]) -> Scene:
     """Some tensors as they are now. If they do not fit on one page, each step is a page."""
     holders = {_buffer(tensor) for tensor in tensors} - {None}
-    counters = words.count(len({tensor.counter_id for tensor in tensors}), "version counter")
-    summary = (
-        f"{words.count(len(tensors), 'tensor')}, {words.count(len(holders), 'holder')}, {counters}"
-    )
+    summary = f"{words.count(len(tensors), 'tensor')}, {words.count(len(holders), 'holder')}"
+    if counters := {tensor.counter_id for tensor in tensors} - {NO_COUNTER}:
+        summary += f", {words.count(len(counters), 'version counter')}"
     if not tensors:
         return message_scene(VIEW, summary, summary, "The list is empty.")
     drawing, drawn = _Drawing(), 0
@@ -268,22 +242,18 @@ def _about_sharing(tensors: Sequence[TensorInfo], names: Names) -> str:
     ]
     if not pairs:
         return "No two of these share a holder."
-    overlapping = [(a, b, ranges) for a, b in pairs if (ranges := shared_ranges(a, b))]
+    overlapping = [(a, b) for a, b in pairs if len(shared_ranges(a, b)[0])]
     if not overlapping:
         return (
             f"{names(pairs[0][0])} and {names(pairs[0][1])} share a holder, but no two tensors here"
             " have a byte in common."
         )
-    a, b, ranges = overlapping[0]
-    start, end = min(start for start, _ in ranges), max(end for _, end in ranges)
+    a, b = (tensor._replace(name=names(tensor)) for tensor in overlapping[0])
     more = (
         f" {words.count(len(overlapping) - 1, 'other pair')} also"
         f" overlap{'s' * (len(overlapping) == 2)}." * (len(overlapping) > 1)
     )
-    return (
-        f"{names(a)} and {names(b)} overlap {'in' if len(ranges) == 1 else 'at places between'}"
-        f" bytes {start:,} to {end:,} of their holder.{more}"
-    )
+    return Overlap((a, b), _MOST_EXACT_CELLS).describe("holder") + more
 
 
 def changes_scene(trace_events: Sequence[Event], moments: Sequence[int], first: int = 0) -> Scene:

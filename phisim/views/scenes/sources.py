@@ -6,6 +6,8 @@ from phisim.trace.events import Source, TensorInfo
 def code_line(source: Source) -> str:
     if not source.line:
         return ""
+    if source.is_from_snapshot:
+        return source.code
     return f"line {source.line}: {source.code or source.call}"
 
 

@@ -9,11 +9,12 @@ from phisim import words
 from phisim.errors import InvalidArgument
 from phisim.plans import walk_order
 from phisim.plans.walk import Walk
+from phisim.plans.walk_order import CACHE_LINES
 from phisim.trace.events import MOST_VALUES
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Scene, message_scene
 from phisim.views.scenes import grids
-from phisim.views.scenes.walk import CACHE_LINES, VIEW, as_matrix, overview_cells, summary_of
+from phisim.views.scenes.walk import VIEW, as_matrix, overview_cells, summary_of
 from phisim.views.text import Text
 
 _MOST_WALKS, _MOST_STEPS, _GRID_HEIGHT = 4, 256, 224

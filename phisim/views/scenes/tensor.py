@@ -6,13 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from phisim import words
+from phisim.analysis.overlaps import byte_ranges
 from phisim.plans.geometry import ceil_div, element_offsets, reach
 from phisim.tensors import lod as lods
 from phisim.trace.events import MOST_VALUES, TensorInfo
 from phisim.views import palette
 from phisim.views.scene import MARGIN, Axis, Scene
 from phisim.views.scenes import grids
-from phisim.views.scenes.sharing import VIEW, byte_ranges, snapshot_scene
+from phisim.views.scenes.sharing import VIEW, snapshot_scene
 from phisim.views.text import Text
 
 _RIGHT, _COLUMN = 504, 440

@@ -10,6 +10,7 @@ from phisim.dtypes import Array
 from phisim.plans import walk_order
 from phisim.plans.geometry import Shape, ceil_div, element_offsets, reach
 from phisim.plans.walk import Walk
+from phisim.plans.walk_order import CACHE_LINES
 from phisim.trace.events import MOST_VALUES, TensorInfo
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Axis, Layer, Link, Scene, message_scene
@@ -17,7 +18,6 @@ from phisim.views.scenes import grids
 from phisim.views.text import Text
 
 VIEW = "Stride walk"
-CACHE_LINES = 512  # 32 KiB: a typical first-level cache.
 _COLUMN = 440
 _EXACT_RUNS, _SAMPLED_RUNS = 64, 136
 _OVERVIEW = 48

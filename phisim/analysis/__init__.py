@@ -1,0 +1,1 @@
+"""Questions about real jobs: their memory snapshots, their models and their live arrays."""

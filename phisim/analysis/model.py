@@ -1,0 +1,261 @@
+"""ps.plan_model: what a fused optimizer will do with a model, worked out from its shapes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from phisim import bulk, words
+from phisim.arguments import integer, one_of
+from phisim.display import Displayable
+from phisim.dtypes import Array
+from phisim.errors import InvalidArgument
+from phisim.formats.models import tensors_of
+from phisim.formats.shapes import Tensor, itemsize_of
+from phisim.place import Place
+from phisim.plans.audit import Audit
+from phisim.plans.geometry import ceil_div
+from phisim.plans.launches import CHUNK_SIZE, MOST_BLOCKS
+from phisim.plans.packing import Packing, plan_packing
+from phisim.plans.presets import Preset, presets_named
+
+SHARDINGS = ("flat", "rows")
+MOST_SHARES = 2**24  # Tensors times shards.
+_MOST_FINDINGS = 100  # Kept for each preset. All are counted.
+
+
+class Finding(NamedTuple):
+    """One problem of an audit, and where it is."""
+
+    rank: int
+    dtype: str
+    tensor: str
+    kind: str
+    message: str
+
+
+@dataclass
+class PresetResult:
+    """One planner's work, added up over all ranks."""
+
+    name: str
+    max_tensors: int
+    max_chunks: int
+    launches: int = 0
+    most_launches_on_a_rank: int = 0
+    blocks: int = 0
+    block_use: float = 0.0  # The share of its blocks' room that holds elements.
+    problems: int = 0
+    ranks_with_problems: list[int] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+class ModelPlan(Displayable):
+    """See `ps.plan_model`. A launch takes one dtype, so each dtype's tensors are a list apart."""
+
+    def __init__(
+        self, tensors: list[Tensor], presets: list[Preset], shards: int, sharding: str
+    ) -> None:
+        self.shards, self.sharding = shards, sharding
+        self.left_out = [tensor.name for tensor in tensors if not tensor.is_trained]
+        self.groups: dict[str, list[Tensor]] = defaultdict(list)
+        for tensor in tensors:
+            if tensor.is_trained:
+                self.groups[tensor.dtype].append(tensor)
+        self.groups = dict(self.groups)
+        self.tensors = len(tensors) - len(self.left_out)
+        self.elements = sum(tensor.numel for tensor in tensors if tensor.is_trained)
+        self._require_within_limits()
+        self.packings: dict[str, Packing] = {
+            dtype: plan_packing(
+                [t.numel for t in group], itemsize_of(dtype), Place("gpu").alignment
+            )
+            for dtype, group in self.groups.items()
+        }
+        self._presets = {preset.name: preset for preset in presets}
+        self.presets = {preset.name: PresetResult(*preset[:3]) for preset in presets}
+        self._plan_every_rank()
+
+    def _require_within_limits(self) -> None:
+        if not self.tensors:
+            buffers = f" Its {len(self.left_out):,} tensors are all buffers, frozen or integers."
+            raise InvalidArgument("This model has no parameter." + buffers * bool(self.left_out))
+        if self.tensors * self.shards > MOST_SHARES:
+            raise InvalidArgument(
+                f"{self.tensors:,} tensors times {self.shards:,} shards is over the limit of"
+                f" {MOST_SHARES:,}."
+            )
+        if self.elements > MOST_BLOCKS * CHUNK_SIZE:
+            raise InvalidArgument(
+                f"{self.elements:,} parameters are over the limit of {MOST_BLOCKS * CHUNK_SIZE:,}."
+            )
+
+    def _plan_every_rank(self) -> None:
+        shares = {
+            dtype: _Shares(group, self.shards, self.sharding)
+            for dtype, group in self.groups.items()
+        }
+        with bulk.tracked(range(self.shards), "Planning", cost=self.tensors // 4) as ranks:
+            previous: Any = None
+            for rank in ranks:
+                lengths = {dtype: each.lengths(rank) for dtype, each in shares.items()}
+                if lengths != previous:  # Cut by rows, most ranks get the same.
+                    previous, audits = lengths, list(self._audits(lengths))
+                for name, by_dtype in audits:
+                    self._add(self.presets[name], rank, by_dtype)
+        for result in self.presets.values():
+            result.block_use = self.elements / max(result.blocks * CHUNK_SIZE, 1)
+
+    def _audits(
+        self, lengths: dict[str, tuple[int, ...]]
+    ) -> Iterator[tuple[str, dict[str, Audit]]]:
+        for name, preset in self._presets.items():
+            yield name, {dtype: preset.audit(each) for dtype, each in lengths.items()}
+
+    def _add(self, result: PresetResult, rank: int, audits: dict[str, Audit]) -> None:
+        launches = sum(len(audit.plan.launches) for audit in audits.values())
+        result.launches += launches
+        result.most_launches_on_a_rank = max(result.most_launches_on_a_rank, launches)
+        result.blocks += sum(audit.plan.block_count for audit in audits.values())
+        result.ranks_with_problems += [rank] * any(audit.problems for audit in audits.values())
+        for dtype, audit in audits.items():
+            result.problems += len(audit.problems)
+            result.findings += [
+                Finding(rank, dtype, self.groups[dtype][p.tensor_id].name, p.kind, p.message)
+                for p in audit.problems[: _MOST_FINDINGS - len(result.findings)]
+            ]
+
+    @property
+    def loses_work(self) -> bool:
+        """Whether any audit found a problem."""
+        return any(result.problems for result in self.presets.values())
+
+    def audit(self, preset: str, rank: int = 0, dtype: str | None = None) -> Audit:
+        """One planner's launches and problems on one rank, by default for the first dtype."""
+        chosen = self._presets[one_of(preset, "preset", self._presets)]
+        group = self.groups[one_of(dtype or next(iter(self.groups)), "dtype", self.groups)]
+        rank = integer(rank, "rank", 0, self.shards - 1)
+        return chosen.audit(_Shares(group, self.shards, self.sharding).lengths(rank))
+
+    def names_in(self, preset: str, rank: int, dtype: str) -> list[str]:
+        """The names of that audit's tensors. PyTorch's planner never sees the empty ones."""
+        group, keeps_empty = self.groups[dtype], self._presets[preset].has_paddles_loop
+        lengths = _Shares(group, self.shards, self.sharding).lengths(rank)
+        return [t.name for t, length in zip(group, lengths, strict=True) if length or keeps_empty]
+
+    def summary(self) -> str:
+        cut = (
+            f", in {self.shards:,} shards"
+            f" {'of a flat buffer' if self.sharding == 'flat' else 'by rows'}"
+        )
+        return (
+            f"{words.count(self.elements, 'parameter')} in {words.count(self.tensors, 'tensor')}"
+            + cut * (self.shards > 1)
+        )
+
+    def padding(self) -> str:
+        nbytes = sum(packing.nbytes for packing in self.packings.values())
+        padding = sum(packing.padding_bytes for packing in self.packings.values())
+        return (
+            f"Coalesced for a GPU they take {words.size(nbytes)}"
+            f" ({words.listing(list(self.groups))}), of which {words.size(padding)} is padding."
+        )
+
+    def verdict(self, result: PresetResult) -> str:
+        if not result.problems:
+            return "no problems"
+        ranks = f" on {words.count(len(result.ranks_with_problems), 'rank')}" * (self.shards > 1)
+        return words.count(result.problems, "problem") + ranks
+
+    def describe(self, finding: Finding) -> str:
+        rank = f"rank {finding.rank}, " * (self.shards > 1)
+        return f"{rank}at {finding.tensor}: {finding.message}"
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data for JSON."""
+        figures = ("tensors", "elements", "left_out", "shards", "sharding", "loses_work")
+        return {
+            **{name: getattr(self, name) for name in figures},
+            "coalesced": {
+                dtype: {"nbytes": packing.nbytes, "padding_bytes": packing.padding_bytes}
+                for dtype, packing in self.packings.items()
+            },
+            "presets": [
+                {**asdict(result), "findings": [finding._asdict() for finding in result.findings]}
+                for result in self.presets.values()
+            ],
+        }
+
+    def __repr__(self) -> str:
+        left_out = words.count(len(self.left_out), "tensor")
+        lines = [
+            f"{self.summary()}." + f" Left out, as not trained: {left_out}." * bool(self.left_out),
+            self.padding(),
+            "",
+        ]
+        per_rank = "launches a rank" if self.shards > 1 else "launches"
+        rows = [("preset", "max tensors", "max blocks", per_rank, "block use", "audit")]
+        rows += [
+            (
+                *(result.name, f"{result.max_tensors:,}", f"{result.max_chunks:,}"),
+                *(f"{result.most_launches_on_a_rank:,}", words.percent(result.block_use)),
+                self.verdict(result),
+            )
+            for result in self.presets.values()
+        ]
+        lines += words.table(rows, "<>>>><", indent="")
+        # The presets of one family mostly fail alike, so each kind of problem is told once.
+        examples: dict[str, str] = {}
+        for result in self.presets.values():
+            for finding in result.findings:
+                examples.setdefault(finding.kind, f"  {result.name}, {self.describe(finding)}")
+        return "\n".join(
+            lines + ["", "Work would be lost. For example:", *examples.values()] * bool(examples)
+        )
+
+
+class _Shares:
+    """How many of each tensor's elements a rank gets. It keeps an empty tensor for the others."""
+
+    def __init__(self, tensors: list[Tensor], shards: int, sharding: str) -> None:
+        self.shards, self.is_flat = shards, sharding == "flat"
+        self.sizes = np.array([tensor.numel for tensor in tensors], np.int64)
+        self.rows = np.array([(*tensor.shape, 1)[0] for tensor in tensors], np.int64)
+
+    def lengths(self, rank: int) -> tuple[int, ...]:
+        if self.is_flat:
+            ends = np.cumsum(self.sizes)
+            share = ceil_div(int(ends[-1]), self.shards)
+            lengths: Array = np.diff(
+                ends.clip(rank * share, (rank + 1) * share), prepend=rank * share
+            )
+        else:
+            rows_each = -(-self.rows // self.shards)
+            lengths = (self.rows - rank * rows_each).clip(0, rows_each) * (
+                self.sizes // self.rows.clip(1)
+            )
+        return tuple(lengths.tolist())
+
+
+def plan_model(
+    model: Any, shards: int = 1, *, sharding: str = "flat", presets: Any = None
+) -> ModelPlan:
+    """Plan and audit a model's launches under real planners' limits. No tensor is allocated.
+
+    `model` is a .safetensors file, its index or their folder; a bundled model's name; a list or
+    dict of shapes, or a JSON file of one; or a PyTorch or Paddle model. With `shards`, each rank
+    gets a stretch of one "flat" buffer, or some "rows" of every tensor. `presets` picks planners
+    by name or by family.
+
+    >>> plan = ps.plan_model("resnet50")
+    >>> plan.presets["pytorch-4"].launches, plan.loses_work
+    (5, False)
+    >>> ps.plan_model([(6,), (3,)], shards=2).presets["paddle-adam"].findings[0][:4]
+    (0, 'float32', 'tensor 1', 'dropped_work')
+    """
+    shards, sharding = integer(shards, "shards", 1, 2**16), one_of(sharding, "sharding", SHARDINGS)
+    chosen = presets_named(presets)
+    with bulk.no_collection():
+        return ModelPlan(tensors_of(model), chosen, shards, sharding)

@@ -1,0 +1,173 @@
+"""Running a recording's requests through a pool again, to see what would have happened.
+
+The pool makes every decision itself. It is told what the program did (requests, frees and
+releases of idle segments) and what the driver did (the address of each new segment). The recorded
+address of a block serves only to tell which block a free means, and to keep the score.
+"""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from phisim import bulk
+from phisim.errors import ResourceExhausted
+from phisim.memory import reports
+from phisim.memory.policies import AutoGrowthPool, CachingPool
+from phisim.memory.pool import Allocation, Pool
+from phisim.memory.sources import Ledger
+from phisim.trace import events, recorder
+from phisim.trace.events import BlockInfo, ChunkInfo, Event, OutOfMemory, PoolState
+from phisim.trace.source import on_behalf_of
+
+POLICIES = ("pytorch", "paddle")
+
+
+class Settings(NamedTuple):
+    policy: str
+    chunk_size: int | None  # None for the policy's own.
+    capacity: int | None
+
+
+@dataclass
+class Outcome:
+    pool: Pool
+    completed: int = 0
+    same_address: int = 0
+    failures_avoided: int = 0
+    failures_repeated: int = 0
+    stopped_by: OutOfMemory | None = None  # A request that the real run had met.
+    is_repacked: bool = False
+
+
+class _Driver(Ledger):
+    """Gives a new segment the address that it really got, if that is free, and else a fresh one."""
+
+    def __init__(self) -> None:
+        self.next_address = 2**60 - 2**58  # Above any address that a snapshot may hold.
+        self.recorded: ChunkInfo | None = None
+        self._taken: list[tuple[int, int]] = []
+
+    def reserve(self, size: int, alignment: int) -> tuple[int, object]:
+        recorded, self.recorded = self.recorded, None
+        if recorded and recorded.size == size:
+            position = bisect_left(self._taken, (recorded.address + size,))
+            if not position or self._taken[position - 1][1] <= recorded.address:
+                return recorded.address, self.lease(recorded)
+        return super().reserve(size, alignment)
+
+    def lease(self, chunk: ChunkInfo) -> object:
+        return _Lease(self._taken, (chunk.address, chunk.address + chunk.size))
+
+
+class _Lease:
+    """A stretch of addresses is taken for as long as the pool keeps this."""
+
+    def __init__(self, taken: list[tuple[int, int]], stretch: tuple[int, int]) -> None:
+        self._taken, self._stretch = taken, stretch
+        insort(taken, stretch)
+
+    def __del__(self) -> None:
+        del self._taken[bisect_left(self._taken, self._stretch)]
+
+
+def run(pool_events: Sequence[Event], failed_streams: Sequence[int], settings: Settings) -> Outcome:
+    """`failed_streams` has the stream of each request that the real run could not meet."""
+    state = pool_events[0]
+    assert isinstance(state, PoolState)
+    driver = _Driver()
+    token = on_behalf_of.set(state.source)
+    outcome = Outcome(_new_pool(settings, driver, state.place))
+    try:
+        blocks = None
+        # Only with nothing changed are the first segments ones that this pool could have made.
+        if settings.chunk_size is None and state.policy != "expandable":
+            blocks = _resume(outcome.pool, driver, state)
+        if blocks is None:
+            outcome.is_repacked = bool(state.blocks)
+            blocks = _repack(outcome.pool, state)
+        reports.introduce(outcome.pool)
+        with bulk.tracked(pool_events, "Replaying") as each_event:
+            stream_of = {chunk.number: chunk.stream for chunk in state.chunks}
+            _follow(each_event, outcome, driver, blocks, stream_of, iter(failed_streams))
+    except ResourceExhausted as error:
+        outcome.stopped_by = error.report
+    finally:
+        on_behalf_of.reset(token)
+    return outcome
+
+
+def _follow(
+    each_event: Any,
+    outcome: Outcome,
+    driver: _Driver,
+    blocks: dict[int, Allocation],
+    stream_of: dict[int, int],
+    failed_streams: Iterator[int],
+) -> None:
+    """`blocks` has the simulated block for each recorded address, and `stream_of` is by chunk."""
+    pool, is_releasing = outcome.pool, False
+    for event in each_event:
+        if recorder.active:
+            on_behalf_of.set(event.source)
+        kind = type(event)
+        if kind is events.Allocate:
+            request = event.block
+            block = pool.allocate(request.requested, request.name, stream_of[request.chunk])
+            blocks[event.address] = block
+            outcome.completed += 1
+            outcome.same_address += block.address == event.address
+        elif kind is events.Free:
+            if event.hole:  # Only now is no stream using it.
+                pool.free(blocks.pop(event.address))
+        elif kind is events.Reserve:
+            driver.recorded, stream_of[event.chunk.number] = event.chunk, event.chunk.stream
+        elif kind is events.Release:
+            if not is_releasing:  # One empty_cache() shows as a release for each segment.
+                pool.release()
+        elif kind is events.OutOfMemory:
+            # The program went on without this block, if it went on at all.
+            try:
+                pool.free(pool.allocate(event.requested, event.name, next(failed_streams)))
+                outcome.failures_avoided += 1
+            except ResourceExhausted:
+                outcome.failures_repeated += 1
+        is_releasing = kind is events.Release
+
+
+def _new_pool(settings: Settings, driver: _Driver, place: str) -> Pool:
+    policy = CachingPool if settings.policy == "pytorch" else AutoGrowthPool
+    sized: Any = {} if settings.chunk_size is None else {"chunk_size": settings.chunk_size}
+    pool = policy(capacity=settings.capacity, source=driver, **sized)
+    pool.place = place
+    return pool
+
+
+def _resume(pool: Pool, driver: _Driver, state: PoolState) -> dict[int, Allocation] | None:
+    """Put the pool in the state in which the recording began; None if that does not fit."""
+    if not isinstance(pool, CachingPool):
+        return None
+    in_chunk: dict[int, list[BlockInfo]] = defaultdict(list)
+    for block in state.blocks:
+        in_chunk[block.chunk].append(block)
+    in_use = [chunk for chunk in state.chunks if chunk.number in in_chunk]
+    for chunks in (state.chunks, in_use):
+        if pool.capacity is None or sum(chunk.size for chunk in chunks) <= pool.capacity:
+            return {
+                block.address: block
+                for chunk in chunks
+                for block in pool.adopt(chunk, in_chunk[chunk.number], driver.lease(chunk))
+            }
+    return None
+
+
+def _repack(pool: Pool, state: PoolState) -> dict[int, Allocation]:
+    """Allocate the first blocks afresh. The order in which they really came is not recorded."""
+    chunks = {chunk.number: chunk for chunk in state.chunks}
+    return {
+        chunks[block.chunk].address + block.offset: pool.allocate(
+            block.requested, block.name, chunks[block.chunk].stream
+        )
+        for block in state.blocks
+    }

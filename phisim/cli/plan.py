@@ -1,0 +1,44 @@
+"""phisim plan"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phisim.analysis.model import plan_model
+from phisim.cli.output import AsJson, Output, check_output, print_json, save
+from phisim.formats.models import BUNDLED
+from phisim.plans.presets import FAMILIES
+from phisim.views.of_analysis import model_view
+
+
+def plan(
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="A .safetensors file, its index or their folder; a JSON list of shapes; or one of "
+            + ", ".join(BUNDLED)
+            + "."
+        ),
+    ],
+    shards: Annotated[int, typer.Option(help="Audit each of this many ranks' shares.")] = 1,
+    sharding: Annotated[
+        str, typer.Option(help="flat (a stretch of one buffer each) or rows (of every tensor).")
+    ] = "flat",
+    preset: Annotated[
+        list[str] | None,
+        typer.Option(help=f"A planner, or a family: {', '.join(FAMILIES)}.", show_default="all"),
+    ] = None,
+    json: AsJson = False,
+    output: Output = None,
+) -> None:
+    """What will a fused optimizer do with my model? Exits with 1 if it would lose work."""
+    check_output(output, Path(model))
+    result = plan_model(model, shards, sharding=sharding, presets=preset or None)
+    if json:
+        print_json(result.as_dict())
+    else:
+        print(result)
+    if output:
+        save(model_view(result), output)
+    raise typer.Exit(int(result.loses_work))

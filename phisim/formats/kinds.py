@@ -1,0 +1,24 @@
+"""Saying what a file is, when it is not what a command asked for."""
+
+import re
+
+_KINDS = {
+    rb"\Z": "empty",
+    rb"PK\x03\x04": "a zip archive, such as a checkpoint from torch.save",
+    rb"\x80.(\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46": "a checkpoint from torch.save",
+    rb".{4}\0\0\0\0\{": "a safetensors checkpoint",
+    rb"\x80[\x02-\x05]": "a pickle",
+    rb'\{"format":"phisim-trace"': "a phisim trace",
+    rb"version https://git-lfs": "a Git LFS pointer, whose real content `git lfs pull` fetches",
+    rb"\x1f\x8b": "a gzip archive",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"GGUF": "a GGUF checkpoint",
+    rb"(\xef\xbb\xbf)?\s*<": "a web page",
+    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[\[{]": "JSON",
+}
+HEAD = 64
+
+
+def kind_of(head: bytes) -> str | None:
+    """What a file that starts with these bytes is, in words that can follow "it is"."""
+    return next((kind for start, kind in _KINDS.items() if re.match(start, head, re.DOTALL)), None)

@@ -1,0 +1,153 @@
+"""Loading a pickle of plain data from someone else, with nothing in it executed.
+
+The standard unpickler runs code only through globals, so refusing them all makes it safe. It also
+believes every size that it reads: six damaged bytes can make it fill 64 GB. So the opcodes are
+screened on their way in.
+"""
+
+import gzip
+import io
+import os
+import pickle
+import pickletools
+import zlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn
+
+import numpy as np
+
+from phisim import bulk, files, words
+from phisim.errors import Error, InvalidArgument, ResourceExhausted
+from phisim.formats import kinds
+
+LARGEST = 16 * 2**30  # Unpacked.
+_LONGEST_ITEM = 2**28
+_PIECE = 2**20
+_FIXED, _COUNTED, _FRAME, _MEMO, _LAST, _REFUSED = range(6)
+
+
+def load(path: Any, wanted: str) -> Any:
+    """The object in a pickle, gzipped or not. `wanted` says what it should be, for messages."""
+    with files.reading(path) as raw:
+        size = os.fstat(raw.fileno()).st_size
+        stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        is_long = size > (2**20 if stream is not raw else 2**25)
+        try:
+            if size > LARGEST:
+                raise OverflowError
+            if (kind := kinds.kind_of(stream.peek(kinds.HEAD)[: kinds.HEAD])) != "a pickle":
+                cause = kind or "not a pickle of protocol 2 or later"
+                raise InvalidArgument(f"{path} is not {wanted}: it is {cause}.")
+            with bulk.progress("Reading", size, is_long) as report:
+                screened = _Screened(stream, lambda: report(raw.tell()))
+                loaded = _PlainUnpickler(io.BufferedReader(screened, _PIECE)).load()
+                stream.read(1)  # At its end, gzip compares its checksum.
+                return loaded
+        except _NamesGlobal as named:
+            raise InvalidArgument(
+                f"{path} is not {wanted}: it names the Python object {named}, as checkpoints and"
+                " programs do. Nothing in it was run."
+            ) from None
+        except Error:
+            raise
+        except OverflowError:
+            raise InvalidArgument(
+                f"{path} is damaged or too large: the limit is {words.size(LARGEST)} unpacked."
+            ) from None
+        except MemoryError:
+            raise ResourceExhausted(f"There is not enough memory to read {path}.") from None
+        except (
+            *(pickle.UnpicklingError, EOFError, gzip.BadGzipFile, zlib.error),
+            *(ValueError, TypeError, AttributeError, LookupError, RecursionError),
+        ) as error:
+            cause = words.one_line(str(error)).rstrip(".")
+            raise InvalidArgument(f"{path} is truncated or damaged: {cause}.") from None
+
+
+class _NamesGlobal(Exception):
+    pass
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise _NamesGlobal(words.one_line(f"{module}.{name}"[:80]))
+
+
+class _Screened(io.RawIOBase):
+    """A stream whose bytes are passed on only once `_screen` has seen them."""
+
+    def __init__(self, stream: Any, report: Callable[[], None]) -> None:
+        self._stream, self._report = stream, report
+        self._total = 0
+        self._cut_off = b""  # The start of an opcode that the last piece ended in.
+        self._skip = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._stream.read(min(len(buffer), _PIECE))
+        self._total += len(piece)
+        if self._total > LARGEST:
+            raise OverflowError
+        data = self._cut_off + piece
+        # A small file is through before the compiler would have started.
+        screen = _screen if self._total <= 4 * _PIECE else _compiled_screen()
+        reached = screen(data, self._skip, *_opcodes(), self._total)
+        if reached < 0:
+            raise pickle.UnpicklingError("it has an instruction or a size that plain data cannot")
+        self._cut_off, self._skip = data[reached:], max(reached - len(data), 0)
+        if self._total // _PIECE % 8 == 0:
+            self._report()
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+
+def _screen(data: bytes, at: int, roles: bytes, widths: bytes, bytes_so_far: int) -> int:
+    """Step from opcode to opcode. Returns where the next one starts, or -1 at an unsound one."""
+    while at < len(data):
+        role, width = roles[data[at]], widths[data[at]]
+        end = at + 1 + width
+        if end > len(data):
+            break
+        if role == _LAST:
+            return 2**62
+        if role != _FIXED:
+            number = 0
+            for position in range(end - 1, at, -1):
+                number = min(number * 256 + data[position], 2**40)
+            if role == _REFUSED or number > (bytes_so_far if role == _MEMO else _LONGEST_ITEM):
+                return -1
+            end += number if role == _COUNTED else 0
+        at = end
+    return at
+
+
+@cache
+def _compiled_screen() -> Any:
+    import numba
+
+    return numba.njit(_screen)
+
+
+@cache
+def _opcodes() -> tuple[bytes, bytes]:
+    """Each opcode's role, and the width of the number that follows it."""
+    roles, widths = np.full(256, _REFUSED, np.uint8), np.zeros(256, np.uint8)
+    count_widths = {
+        pickletools.TAKEN_FROM_ARGUMENT1: 1,
+        pickletools.TAKEN_FROM_ARGUMENT4: 4,
+        pickletools.TAKEN_FROM_ARGUMENT4U: 4,
+        pickletools.TAKEN_FROM_ARGUMENT8U: 8,
+    }
+    for opcode in pickletools.opcodes:
+        code, width = ord(opcode.code), opcode.arg.n if opcode.arg else 0
+        if opcode.name in ("STOP", "GLOBAL", "INST"):  # The unpickler goes no further than these.
+            roles[code] = _LAST
+        elif width in count_widths:
+            roles[code], widths[code] = _COUNTED, count_widths[width]
+        elif width >= 0 and not opcode.name.startswith("EXT"):  # EXT is a global by number.
+            roles[code] = {"FRAME": _FRAME, "LONG_BINPUT": _MEMO}.get(opcode.name, _FIXED)
+            widths[code] = width
+    return roles.tobytes(), widths.tobytes()

@@ -1,0 +1,220 @@
+"""A snapshot's entries as trace events, so that the memory view and a replay can read them.
+
+Nothing is simulated here. Every block goes where the file says that it went.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import Counter
+from dataclasses import dataclass, field
+
+from phisim import bulk
+from phisim.formats.snapshot import fields, start
+from phisim.formats.snapshot.fields import Block, DeviceFields
+from phisim.memory.policies import CachingPool
+from phisim.plans.geometry import round_up
+from phisim.trace import events
+from phisim.trace.events import BlockInfo, ChunkInfo, Event, Source
+
+MOST_FAILURES = 200  # Each one lists the blocks that were in use.
+_NO_SOURCE = Source("", "", 0, "")
+
+
+@dataclass(eq=False, slots=True)
+class _Segment:
+    info: ChunkInfo
+    is_stand_in: bool
+    offsets: list[int] = field(default_factory=list)  # Sorted.
+    blocks: dict[int, BlockInfo] = field(default_factory=dict)
+
+    def hole_around(self, offset: int) -> tuple[int, int]:
+        """From the end of the block before this offset, to the start of the next."""
+        position = bisect_left(self.offsets, offset)
+        before = self.blocks[self.offsets[position - 1]] if position else None
+        end = self.offsets[position] if position < len(self.offsets) else self.info.size
+        return before.offset + before.size if before else 0, end
+
+    def holes(self) -> list[int]:
+        spans = map(self.hole_around, [*self.offsets, self.info.size])
+        return [end - begin for begin, end in spans if end > begin]
+
+
+def as_events(
+    device: DeviceFields, number: int, sources: list[Source]
+) -> tuple[list[Event], list[int], list[str]]:
+    """The events, the stream of each failure among them, and notes on what the file lacks."""
+    device = start.in_fixed_pieces(device) if device.is_expandable else device
+    pool = _RecordedPool(number, sources, device.is_expandable)
+    pool.begin(*start.starting_state(device))
+    entries = device.entries
+    failures = [position for position, entry in enumerate(entries) if entry[0] == fields.FAIL]
+    left_out = set(failures[1 : 1 - MOST_FAILURES])
+    with bulk.tracked(entries, "Placing the blocks") as each_entry:
+        for position, (action, address, size, block_size, stream, line) in enumerate(each_entry):
+            pool.source = sources[line]
+            if action == fields.ALLOCATE:
+                pool.allocate(Block(address, size, block_size, stream, line))
+            elif action == fields.FREE:
+                pool.free(address)
+            elif action == fields.REQUEST_FREE:
+                following = entries[position + 1] if position + 1 < len(entries) else ()
+                if following[:2] != (fields.FREE, address):
+                    pool.defer(address)
+            elif action == fields.RESERVE:
+                pool.reserve(address, size, stream)
+            elif action == fields.RELEASE:
+                pool.release(address)
+            elif position not in left_out:
+                pool.fail(size, stream, device_free=address)
+
+    notes = {
+        "Blocks that lie in no recorded segment, and are each drawn in one of their own": (
+            pool.oddities["homeless"]
+        ),
+        "Blocks and segments that were overwritten with no free, as when recording is paused": (
+            pool.oddities["evicted"]
+        ),
+        f"Failures that are left out, of all but the first and the last {MOST_FAILURES - 1}": len(
+            left_out
+        ),
+    }
+    streams = [entries[position][4] for position in failures if position not in left_out]
+    return pool.events, streams, [f"{what}: {count:,}." for what, count in notes.items() if count]
+
+
+class _RecordedPool:
+    """Keeps the books of a pool whose decisions have all been made already."""
+
+    def __init__(self, number: int, sources: list[Source], is_expandable: bool) -> None:
+        self.number, self.sources, self.is_expandable = number, sources, is_expandable
+        self.source = _NO_SOURCE
+        self.events: list[Event] = []
+        self.oddities: Counter[str] = Counter()
+        self._addresses: list[int] = []  # Sorted.
+        self._segments: dict[int, _Segment] = {}
+        self._home: dict[int, _Segment] = {}  # Of each block, by address.
+        self._reserved_so_far = 0
+
+    def begin(self, segments: list[fields.Segment], blocks: list[Block]) -> None:
+        for segment in segments:
+            self.reserve(*segment)
+        for block in reversed(blocks):  # From the top, so that each knows the room above it.
+            self.allocate(block)
+            if block.is_pending:
+                self.defer(block.address)
+        present = sorted(self._segments.values(), key=lambda segment: segment.info.number)
+        state = events.PoolState(
+            _NO_SOURCE,
+            self.number,
+            f"cuda:{self.number}",
+            "expandable" if self.is_expandable else "snapshot",
+            512,
+            None,
+            tuple(segment.info for segment in present),
+            tuple(segment.blocks[offset] for segment in present for offset in segment.offsets),
+        )
+        self.events = [state]
+
+    def reserve(self, address: int, size: int, stream: int, is_stand_in: bool = False) -> _Segment:
+        first, last = (
+            bisect_right(self._addresses, address),
+            bisect_left(self._addresses, address + size),
+        )
+        for other in self._addresses[max(first - 1, 0) : last]:
+            if other in self._segments and other + self._segments[other].info.size > address:
+                self.oddities["evicted"] += 1
+                self.release(other)
+        if address in self._segments:  # One of no size.
+            self.release(address)
+        segment = _Segment(ChunkInfo(self._reserved_so_far, address, size, stream), is_stand_in)
+        self._reserved_so_far += 1
+        self._segments[address] = segment
+        insort(self._addresses, address)
+        self.events.append(events.Reserve(self.source, self.number, segment.info))
+        return segment
+
+    def release(self, address: int) -> None:
+        if segment := self._segments.pop(address, None):
+            self._evict(segment, 0, segment.info.size)
+            del self._addresses[bisect_left(self._addresses, address)]
+            self.events.append(events.Release(self.source, self.number, segment.info))
+
+    def allocate(self, block: Block) -> None:
+        size = max(block.size or round_up(block.requested, 512), block.requested)
+        segment = self._segment_for(block, size)
+        offset = block.address - segment.info.address
+        begin, end = segment.hole_around(offset)
+        if begin > offset or end < min(offset + block.requested, segment.info.size):
+            self._evict(segment, offset, offset + block.requested)
+            begin, end = segment.hole_around(offset)
+        if not self.is_expandable:  # There, a block may reach on into the next piece.
+            room = end - offset
+            size = min(size if block.size else CachingPool.share_of_hole(size, room), room)
+
+        name = self.sources[block.line].code
+        info = BlockInfo(segment.info.number, offset, size, block.requested, name, "live")
+        insort(segment.offsets, offset)
+        segment.blocks[offset], self._home[block.address] = info, segment
+        self.events.append(
+            events.Allocate(self.source, self.number, info, block.address, end - begin)
+        )
+
+    def _segment_for(self, block: Block, size: int) -> _Segment:
+        if position := bisect_right(self._addresses, block.address):
+            segment = self._segments[self._addresses[position - 1]]
+            needed = 1 if self.is_expandable else block.requested
+            fits = block.address + needed <= segment.info.address + segment.info.size
+            if fits and not segment.is_stand_in:
+                return segment
+        self.oddities["homeless"] += 1
+        return self.reserve(block.address, size, block.stream, is_stand_in=True)
+
+    def _evict(self, segment: _Segment, begin: int, end: int) -> None:
+        first, last = bisect_right(segment.offsets, begin), bisect_left(segment.offsets, end)
+        for offset in segment.offsets[max(first - 1, 0) : last]:
+            if offset + segment.blocks[offset].size > begin:
+                self.oddities["evicted"] += 1
+                self.free(segment.info.address + offset)
+
+    def defer(self, address: int) -> None:
+        if segment := self._home.get(address):
+            block = segment.blocks[address - segment.info.address]
+            if block.state == "live":
+                block = segment.blocks[block.offset] = block._replace(state="pending")
+                self.events.append(events.Free(self.source, self.number, block, address, 0))
+
+    def free(self, address: int) -> None:
+        if segment := self._home.pop(address, None):
+            block = segment.blocks.pop(address - segment.info.address)
+            del segment.offsets[bisect_left(segment.offsets, block.offset)]
+            begin, end = segment.hole_around(block.offset)
+            freed = BlockInfo._make((*block[:5], "free"))
+            self.events.append(events.Free(self.source, self.number, freed, address, end - begin))
+            if segment.is_stand_in:
+                self.release(segment.info.address)
+
+    def fail(self, requested: int, stream: int, device_free: int) -> None:
+        size = round_up(requested, 512)
+        holes = {segment: segment.holes() for segment in self._segments.values()}
+        usable = [
+            max(sizes)
+            for segment, sizes in holes.items()
+            if sizes
+            and segment.info.stream == stream
+            and CachingPool.is_small_chunk(segment.info.size) == (size <= CachingPool.SMALL)
+        ]
+        pins = [
+            block for segment, sizes in holes.items() if sizes for block in segment.blocks.values()
+        ]
+        in_use = sum(block.size for segment in holes for block in segment.blocks.values())
+        report = events.OutOfMemory(
+            self.source,
+            self.number,
+            self.source.code,
+            requested,
+            size,
+            free_total=max(sum(segment.info.size for segment in holes) - in_use, 0) + device_free,
+            largest_hole=max(usable, default=0),
+            unreserved=device_free,
+            pins=tuple(sorted(pins, key=lambda block: -block.size)),
+        )
+        self.events.append(report)

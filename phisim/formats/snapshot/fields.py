@@ -1,0 +1,156 @@
+"""The fields of a snapshot, checked, and under the same names whichever PyTorch wrote them."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from phisim import bulk, words
+from phisim.errors import Error, InvalidArgument
+from phisim.formats import pickles
+from phisim.formats.snapshot.stacks import Lines
+from phisim.trace.events import Source
+
+MOST_EVENTS = 20_000_000  # With segments and blocks, over all devices.
+_LARGEST_BLOCK, _LAST_ADDRESS = 2**44, 2**59
+_WANTED = "a PyTorch memory snapshot"
+
+ALLOCATE, REQUEST_FREE, FREE, RESERVE, RELEASE, FAIL = range(6)
+_ACTIONS = {
+    **{"alloc": ALLOCATE, "free_requested": REQUEST_FREE, "free_completed": FREE, "free": FREE},
+    **{"segment_alloc": RESERVE, "segment_map": RESERVE},
+    **{"segment_free": RELEASE, "segment_unmap": RELEASE, "oom": FAIL},
+}
+_DEFAULT_SETTINGS = {"max_split_size": -1, "garbage_collection_threshold": 0}
+
+
+class Segment(NamedTuple):
+    address: int
+    size: int
+    stream: int
+
+
+class Block(NamedTuple):
+    address: int
+    requested: int
+    size: int  # 0 if the file does not say.
+    stream: int
+    line: int  # A position in `sources`.
+    is_pending: bool = False
+
+
+# An action; an address, or for a failure the device's free bytes; then the rest, as in Block.
+Entry = tuple[int, int, int, int, int, int]
+
+
+@dataclass
+class DeviceFields:
+    """One device's entries, and its segments and the blocks in use *after* the last of them."""
+
+    entries: list[Entry] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    is_expandable: bool = False
+    has_private_pools: bool = False
+
+
+class Fields(NamedTuple):
+    devices: dict[int, DeviceFields]
+    sources: list[Source]
+    unusual_settings: list[str]
+
+
+def read(path: Any) -> Fields:
+    content = pickles.load(path, _WANTED)
+    if isinstance(content, list) and all(isinstance(s, dict) and "blocks" in s for s in content):
+        content = {"segments": content}  # What torch.cuda.memory_snapshot() returns.
+    if not isinstance(content, dict) or "segments" not in content:
+        raise InvalidArgument(
+            f"{path} is not {_WANTED}: it is a pickle of other data, with no 'segments'."
+            " Snapshots are written by torch.cuda.memory._dump_snapshot."
+        )
+    try:
+        return _checked(content, path)
+    except Error:
+        raise
+    except KeyError as error:
+        raise InvalidArgument(f"{path} is damaged: a record has no field {error}.") from None
+    except (TypeError, AttributeError, ValueError, IndexError) as error:
+        cause = words.one_line(str(error)).rstrip(".")
+        raise InvalidArgument(
+            f"{path} is damaged: a record is not well formed ({cause})."
+        ) from None
+
+
+def _checked(content: dict[str, Any], path: Any) -> Fields:
+    segments, traces = content["segments"], content.get("device_traces") or []
+    # A pickle can repeat one long list at no cost, so its own size says nothing.
+    total = sum(map(len, traces)) + sum(1 + len(segment["blocks"]) for segment in segments)
+    if total > MOST_EVENTS:
+        raise InvalidArgument(
+            f"{path} has {total:,} events and blocks, and the limit is {MOST_EVENTS:,}."
+            " Record with a smaller max_entries."
+        )
+    lines, devices = Lines(), defaultdict[int, DeviceFields](DeviceFields)
+    for segment in segments:
+        _add_segment(devices[_number(segment.get("device", 0), "device", 2**16)], segment, lines)
+    for number, events in enumerate(traces):
+        if events:
+            _add_entries(devices[number], events, lines)
+    settings = content.get("allocator_settings") or {}
+    unusual = [
+        name for name, usual in _DEFAULT_SETTINGS.items() if settings.get(name, usual) != usual
+    ]
+    if any((settings.get("roundup_power2_divisions") or {}).values()):
+        unusual.append("roundup_power2_divisions")
+    return Fields(dict(sorted(devices.items())), lines.sources(), unusual)
+
+
+def _add_segment(device: DeviceFields, segment: Any, lines: Lines) -> None:
+    address = _number(segment["address"], "address")
+    stream = _number(segment.get("stream", 0), "stream")
+    size = _number(segment["total_size"], "total_size", _LARGEST_BLOCK)
+    device.segments.append(Segment(address, size, stream))
+    device.is_expandable |= bool(segment.get("is_expandable"))
+    device.has_private_pools |= any(segment.get("segment_pool_id", ()))
+    for block in segment["blocks"]:
+        # Old files have no address, and keep the rest under "history".
+        address = _number(block.get("address", address), "address")
+        size = _number(block["size"], "size", _LARGEST_BLOCK)
+        if block["state"] != "inactive" and size:
+            known = (block.get("history") or [block])[0]
+            requested = known.get("real_size", block.get("requested_size", size))
+            requested = _number(requested, "requested_size", size) or size
+            line, is_pending = (
+                lines.number(known.get("frames")),
+                block["state"] != "active_allocated",
+            )
+            device.blocks.append(Block(address, requested, size, stream, line, is_pending))
+        address += size
+
+
+def _add_entries(device: DeviceFields, events: Any, lines: Lines) -> None:
+    with bulk.tracked(events, "Following the stacks") as each_event:
+        for event in each_event:
+            name = event["action"]
+            action = _ACTIONS.get(name)
+            if action is None:  # Such as "snapshot" and "annotate", which move no memory.
+                continue
+            device.is_expandable |= name == "segment_map" or name == "segment_unmap"
+            if action == FAIL:
+                where = _number(event.get("device_free", 0), "device_free")
+                size = min(_number(event["size"], "size", 2**64), _LAST_ADDRESS)
+            else:
+                where = _number(event["addr"], "addr")
+                size = _number(event["size"], "size", _LARGEST_BLOCK)
+            # Only phisim writes this field, for pools that round otherwise than PyTorch does.
+            block_size = _number(event.get("block_size", 0), "block_size", _LARGEST_BLOCK)
+            stream = _number(event.get("stream", 0), "stream")
+            if size:
+                line = lines.number(event.get("frames"))
+                device.entries.append((action, where, size, block_size, stream, line))
+
+
+def _number(value: Any, name: str, most: int = _LAST_ADDRESS) -> int:
+    if type(value) is not int or not 0 <= value <= most:
+        raise ValueError(f"{name} must be a whole number from 0 to {most:,}")
+    return value

@@ -1,0 +1,90 @@
+"""Where a recording began. A snapshot stores only the end, so its entries are undone from there."""
+
+from bisect import bisect_left
+from dataclasses import replace
+from itertools import pairwise
+
+from phisim.errors import InvalidArgument
+from phisim.formats.snapshot import fields
+from phisim.formats.snapshot.fields import Block, DeviceFields, Entry, Segment
+from phisim.formats.snapshot.stacks import EARLIER, NO_STACK
+from phisim.memory.policies import CachingPool
+from phisim.plans.geometry import round_up
+
+
+def starting_state(device: DeviceFields) -> tuple[list[Segment], list[Block]]:
+    """The segments, and the blocks in use, before the first entry. Both are in address order."""
+    segments = {segment.address: segment for segment in device.segments}
+    blocks = {block.address: block for block in device.blocks}
+    for action, address, size, block_size, stream, _ in reversed(device.entries):
+        if action == fields.ALLOCATE:
+            blocks.pop(address, None)
+        elif action == fields.FREE:
+            blocks[address] = Block(address, size, block_size, stream, EARLIER)
+        elif action == fields.REQUEST_FREE:
+            if (block := blocks.get(address)) and block.is_pending:
+                blocks[address] = block._replace(is_pending=False)
+        elif action == fields.RESERVE:
+            segments.pop(address, None)
+        elif action == fields.RELEASE:
+            segments[address] = Segment(address, size, stream)
+    first_blocks = [
+        block._replace(line=EARLIER) if device.entries and block.line == NO_STACK else block
+        for block in sorted(blocks.values())
+    ]
+    if not device.is_expandable:
+        _add_remainders(first_blocks, device.entries)
+    return sorted(segments.values()), first_blocks
+
+
+def _add_remainders(blocks: list[Block], entries: list[Entry]) -> None:
+    """A large block may have kept up to 1 MiB more than it asked for, and no field says so.
+
+    That shows when a later block starts just past it, since no large hole is as small as the gap.
+    """
+    unsure = {
+        block.address: position
+        for position, block in enumerate(blocks)
+        if not block.size and block.requested > CachingPool.SMALL
+    }
+    addresses = list(unsure)
+    for action, address, *_ in entries:
+        if not unsure:
+            break
+        if action == fields.FREE:
+            unsure.pop(address, None)
+        elif action == fields.ALLOCATE and (before := bisect_left(addresses, address)):
+            position = unsure.get(addresses[before - 1])
+            if position is not None:
+                block = blocks[position]
+                room = address - block.address
+                if 0 <= room - round_up(block.requested, 512) <= CachingPool.SMALL:
+                    blocks[position] = block._replace(size=room)
+                    del unsure[block.address]
+
+
+def in_fixed_pieces(device: DeviceFields) -> DeviceFields:
+    """Expandable segments grow and shrink. Cut at every edge, their pieces come and go whole."""
+    of_segments = (fields.RESERVE, fields.RELEASE)
+    stretches = [segment[:2] for segment in device.segments]
+    stretches += [entry[1:3] for entry in device.entries if entry[0] in of_segments]
+    edges = sorted({edge for address, size in stretches for edge in (address, address + size)})
+
+    def edges_in(address: int, size: int) -> slice:
+        return slice(bisect_left(edges, address), bisect_left(edges, address + size) + 1)
+
+    def pieces(address: int, size: int) -> list[tuple[int, int]]:
+        return [(start, end - start) for start, end in pairwise(edges[edges_in(address, size)])]
+
+    if sum(cut.stop - cut.start for cut in (edges_in(*s) for s in stretches)) > fields.MOST_EVENTS:
+        raise InvalidArgument(
+            f"This snapshot maps more than the limit of {fields.MOST_EVENTS:,} pieces of segments."
+        )
+    entries: list[Entry] = []
+    for entry in device.entries:
+        if entry[0] in of_segments:
+            entries += [(entry[0], *piece, *entry[3:]) for piece in pieces(*entry[1:3])]
+        else:
+            entries.append(entry)
+    segments = [Segment(*piece, s.stream) for s in device.segments for piece in pieces(*s[:2])]
+    return replace(device, entries=entries, segments=segments)

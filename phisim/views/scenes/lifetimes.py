@@ -1,0 +1,66 @@
+"""The memory view's second mode: address against time."""
+
+import numpy as np
+
+from phisim.dtypes import Array
+from phisim.views import palette
+from phisim.views.scene import MARGIN, WIDTH, Axis, Scene
+from phisim.views.scenes.history import History
+from phisim.views.scenes.memory_blocks import LEFT, Blocks, current_line
+
+VIEW = "Address over time"
+
+
+def address_over_time(history: History, blocks: Blocks, title: str, summary: str) -> Scene:
+    scene = Scene(VIEW, title, summary, height=372)
+    scene.heading(MARGIN, 13, "Each block over its lifetime", 260)
+    end = history.steps
+    panel = scene.panel(
+        (LEFT, 32, WIDTH - LEFT - MARGIN, 288),
+        (1, end + 1),
+        (blocks.extent, 0),
+        "xy",
+        Axis("step", "index"),
+        Axis("", "bytes"),
+    )
+
+    def during(start: Array, stop: Array) -> tuple[Array, Array]:
+        return start + 1, np.minimum(stop, end) - start
+
+    x, w = during(history.chunk_start, history.chunk_stop)
+    sizes = np.array([chunk.size for chunk in history.chunks])
+    panel.marks("box", x, blocks.chunk_address, w, sizes, palette.WELL)
+    panel.marks("frame", x, blocks.chunk_address, w, sizes, palette.RULE)
+    x, w = during(history.start, history.freed)
+    panel.marks(
+        "box",
+        x,
+        blocks.address,
+        w,
+        history.size,
+        blocks.color,
+        label=blocks.label,
+        hover=blocks.hover,
+        group=range(len(x)),
+    )
+    waiting = np.flatnonzero(history.freed < history.stop)
+    x, w = during(history.freed[waiting], history.stop[waiting])
+    panel.marks(
+        "dashed",
+        x,
+        blocks.address[waiting],
+        w,
+        history.size[waiting],
+        palette.BAD,
+        weight=2,
+        label="waiting",
+    )
+    panel.marks(
+        "line", np.arange(end) + 1.5, 0, 0, blocks.extent, palette.INK, weight=2, by_step=True
+    )
+    current_line(scene, history)
+    scene.legend(
+        [("block", "box", palette.BLUE), ("reserved but free", "box", palette.WELL)],
+        f"Upwards is the address, with the {history.unit}s laid end to end.",
+    )
+    return scene

@@ -1,0 +1,56 @@
+"""A model under each planner's limits: its launches, how full its blocks are, and the audit."""
+
+from phisim import words
+from phisim.analysis.model import ModelPlan, PresetResult
+from phisim.views import palette
+from phisim.views.scene import MARGIN, WIDTH, Scene
+
+VIEW = "Planners"
+_ROW, _TOP = 21, 28
+_LIMITS, _LAUNCHES, _USE, _AUDIT = 176, 330, 610, 740
+_BAR = 200
+
+
+def presets_scene(plan: ModelPlan, opens: dict[str, int]) -> Scene:
+    """`opens` has the scene that a click on a preset's row leads to."""
+    results = list(plan.presets.values())
+    scene = Scene(VIEW, plan.summary(), plan.summary(), _TOP + _ROW * len(results) + 28)
+    launches = "Launches on the busiest rank" if plan.shards > 1 else "Launches"
+    scene.heading(MARGIN, 13, "Planner", 150)
+    scene.heading(_LIMITS, 13, "Tensors / blocks", 145)
+    scene.heading(_LAUNCHES, 13, launches, 270)
+    scene.heading(_USE, 13, "Block use", 120)
+    scene.heading(_AUDIT, 13, "Audit")
+
+    most = max(1, *(result.most_launches_on_a_rank for result in results))
+    for row, result in enumerate(results):
+        y, page = _TOP + row * _ROW, scene.page
+        stripe = palette.PAPER if row % 2 else palette.WELL
+        about = {"hover": _about(plan, result), "opens": opens.get(result.name, -1), "group": row}
+        page.mark("box", MARGIN - 4, y, WIDTH - 2 * MARGIN + 8, _ROW, stripe, **about)
+        middle, width = y + _ROW / 2, _BAR * result.most_launches_on_a_rank / most
+        page.text(MARGIN, middle, 155, result.name)
+        page.text(
+            _LIMITS, middle, 140, f"{result.max_tensors} / {result.max_chunks:,}", palette.MUTED
+        )
+        page.mark("box", _LAUNCHES, y + 4, width, _ROW - 8, palette.BLUE, **about)
+        page.text(_LAUNCHES + width + 6, middle, 70, f"{result.most_launches_on_a_rank:,}")
+        page.text(_USE, middle, 120, words.percent(result.block_use))
+        color = palette.BAD if result.problems else palette.GOOD
+        page.text(_AUDIT, middle, WIDTH - MARGIN - _AUDIT, plan.verdict(result), color)
+
+    captions = [f"{result.name}: {_about(plan, result)}" for result in results]
+    scene.tell(captions)
+    scene.focus = range(len(results))
+    scene.poster = next((row for row, result in enumerate(results) if result.problems), 0)
+    scene.legend([], plan.padding())
+    return scene
+
+
+def _about(plan: ModelPlan, result: PresetResult) -> str:
+    if result.findings:
+        return plan.describe(result.findings[0])
+    return (
+        f"{words.count(result.launches, 'launch')} of {words.count(result.blocks, 'block')} in all."
+        f" A launch takes up to {result.max_tensors} tensors and {result.max_chunks:,} blocks."
+    )
