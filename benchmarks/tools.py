@@ -24,7 +24,7 @@ main()
 
 def write_snapshot(path, events):
     """Like a real one: each event has its own list of 100 frames, of which 20 are Python."""
-    trace, _ = random_run(0, events * 2 // 3, ps.CachingPool(source=ps.Ledger()))
+    trace, _ = random_run(0, events * 7 // 10, ps.CachingPool(source=ps.Ledger()))
     ps.save_snapshot(trace, path)
     content, chance = pickle.loads(path.read_bytes()), random.Random(0)
     native = [{"filename": "??", "line": 0, "name": f"at::op{k}"} for k in range(80)]

@@ -35,6 +35,7 @@ def main():
             None,
         ),
         "tensors": (ps.show([x, x[1:3], x[:, ::2], x.slice(3, 4)]), None),
+        "planners": (ps.show(ps.plan_model("resnet50", presets=["paddle", "pytorch"])), None),
         "trace": (ps.show(step), None),
     }
     FOLDER.mkdir(exist_ok=True)

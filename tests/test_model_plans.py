@@ -114,6 +114,7 @@ def test_a_checkpoints_buffers_are_left_out_and_its_dtypes_kept_apart(tmp_path):
         SHAPES,
         list(SHAPES.values()),
         [150_000, 7, 1],
+        [[300.0, 500.0], [7.0], []],
         [{"name": name, "shape": shape, "dtype": "F32"} for name, shape in SHAPES.items()],
     ],
 )
@@ -128,6 +129,7 @@ def test_json_as_people_save_it(tmp_path, encoding, content):
     [
         (b"", "it is empty"),
         (b"[]", "no parameter"),
+        (b"// shapes", "starts with '// shapes'"),
         (b"[[3, 4],]", "not valid JSON"),
         (b"[" * 100_000, "not valid JSON"),
         (b"[[3, -4]]", "entry 0"),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from phisim import bulk
 from phisim.analysis.replay import POLICIES
 from phisim.analysis.snapshot import load_snapshot
 from phisim.arguments import byte_count, one_of
@@ -13,6 +14,7 @@ from phisim.views.of_analysis import replay_view, snapshot_view
 from phisim.views.view import View
 
 
+@bulk.no_collection()
 def memory(
     snapshot: Annotated[Path, typer.Argument(help="A PyTorch memory snapshot, gzipped or not.")],
     device: Annotated[int | None, typer.Option(help="One GPU.", show_default="all")] = None,

@@ -47,13 +47,15 @@ def _from_path(given: Any) -> list[Tensor]:
             + suggestion(str(given), BUNDLED)
         )
     with files.reading(given) as stream:
-        kind = kinds.kind_of(stream.peek(kinds.HEAD)[: kinds.HEAD])
+        head = stream.peek(kinds.HEAD)[: kinds.HEAD]
+        kind = kinds.kind_of(head)
         if kind == "a safetensors checkpoint":
             return _from_safetensors(path)
         if kind != "JSON":
+            cause = f"it is {kind}" if kind else f"it starts with {str(head[:12])[1:]}"
             advice = " For a memory snapshot, use phisim memory." * (kind == "a pickle")
             raise InvalidArgument(
-                f"{given} is not {_WANTED}: it is {kind or 'none of them'}.{advice}"
+                f"{given} is not {_WANTED}: {cause}.{advice}"
             )
         if os.fstat(stream.fileno()).st_size > LARGEST_JSON:
             raise InvalidArgument(
@@ -125,9 +127,14 @@ def _parsed(text: str | bytes, source: Any) -> Any:
         return found
 
     try:
-        return json.loads(text, object_pairs_hook=distinct)
+        return json.loads(text, object_pairs_hook=distinct, parse_float=_whole_if_it_is)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"{source} is not valid JSON: {error}.") from None
+
+
+def _whole_if_it_is(text: str) -> float:
+    """Spreadsheets and data frames write 768 as 768.0."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _from_json(content: Any, source: Any) -> list[Tensor]:

@@ -30,6 +30,7 @@ class FreeList:
 
     def __init__(self) -> None:
         self.by_size: list[Hole] = []
+        self.idle: dict[int, Chunk] = {}  # The chunks that are one single hole, by rank.
         self._starting_at: dict[tuple[int, int], Hole] = {}
         self._ending_at: dict[tuple[int, int], Hole] = {}
 
@@ -49,14 +50,12 @@ class FreeList:
         hole = Hole(size, chunk.rank, offset)
         self._starting_at[chunk.rank, offset] = self._ending_at[chunk.rank, offset + size] = hole
         insort(self.by_size, hole)
+        if size == chunk.size:
+            self.idle[chunk.rank] = chunk
         return hole
 
     def remove(self, hole: Hole) -> None:
         del self.by_size[bisect_left(self.by_size, hole)]
         del self._starting_at[hole.rank, hole.offset]
         del self._ending_at[hole.rank, hole.offset + hole.size]
-
-    def is_idle(self, chunk: Chunk) -> bool:
-        """Whether the chunk is one single hole."""
-        hole = self._starting_at.get((chunk.rank, 0))
-        return hole is not None and hole.size == chunk.size
+        self.idle.pop(hole.rank, None)

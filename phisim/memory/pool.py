@@ -229,9 +229,9 @@ class Pool(Displayable):
         before = self.reserved
         guard.run_waiting()
         self._reclaim_pending()
-        for chunk in list(self._chunks.values()):
-            if self.may_release and chunk.free_list.is_idle(chunk):
-                self._release(chunk)
+        idle = [chunk for holes in self._free_lists.values() for chunk in holes.idle.values()]
+        for chunk in sorted(idle, key=lambda chunk: chunk.number) if self.may_release else ():
+            self._release(chunk)
         return before - self.reserved
 
     def _release(self, chunk: Chunk) -> None:

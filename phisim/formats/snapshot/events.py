@@ -87,6 +87,7 @@ class _RecordedPool:
     def __init__(self, number: int, sources: list[Source], is_expandable: bool) -> None:
         self.number, self.sources, self.is_expandable = number, sources, is_expandable
         self.source = _NO_SOURCE
+        self._named: dict[str | None, Source] = {source.code: source for source in sources}
         self.events: list[Event] = []
         self.oddities: Counter[str] = Counter()
         self._addresses: list[int] = []  # Sorted.
@@ -180,15 +181,16 @@ class _RecordedPool:
             block = segment.blocks[address - segment.info.address]
             if block.state == "live":
                 block = segment.blocks[block.offset] = block._replace(state="pending")
-                self.events.append(events.Free(self.source, self.number, block, address, 0))
+                source = self._named[block.name]
+                self.events.append(events.Free(source, self.number, block, address, 0))
 
     def free(self, address: int) -> None:
         if segment := self._home.pop(address, None):
             block = segment.blocks.pop(address - segment.info.address)
             del segment.offsets[bisect_left(segment.offsets, block.offset)]
             begin, end = segment.hole_around(block.offset)
-            freed = BlockInfo._make((*block[:5], "free"))
-            self.events.append(events.Free(self.source, self.number, freed, address, end - begin))
+            freed, source = BlockInfo._make((*block[:5], "free")), self._named[block.name]
+            self.events.append(events.Free(source, self.number, freed, address, end - begin))
             if segment.is_stand_in:
                 self.release(segment.info.address)
 

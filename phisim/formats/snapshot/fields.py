@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from phisim import bulk, words
 from phisim.errors import Error, InvalidArgument
 from phisim.formats import pickles
-from phisim.formats.snapshot.stacks import Lines
+from phisim.formats.snapshot.stacks import NO_STACK, Lines
 from phisim.trace.events import Source
 
 MOST_EVENTS = 20_000_000  # With segments and blocks, over all devices.
@@ -146,7 +146,9 @@ def _add_entries(device: DeviceFields, events: Any, lines: Lines) -> None:
             block_size = _number(event.get("block_size", 0), "block_size", _LARGEST_BLOCK)
             stream = _number(event.get("stream", 0), "stream")
             if size:
-                line = lines.number(event.get("frames"))
+                # A free is told under its block's line, which saves reading most of the stacks.
+                is_free = action in (REQUEST_FREE, FREE)
+                line = NO_STACK if is_free else lines.number(event.get("frames"))
                 device.entries.append((action, where, size, block_size, stream, line))
 
 

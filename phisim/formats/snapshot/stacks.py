@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from functools import lru_cache
+from itertools import compress
+from operator import itemgetter
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -15,6 +17,7 @@ _LIBRARY_PATH = re.compile(r"(site|dist)-packages[\\/]|[\\/]lib[\\/]python\d|[\\
 _BACKWARD = re.compile(r"autograd::(?:generated::)?(\w+Backward\w*|AccumulateGrad)::apply")
 _LONGEST = 60
 NO_STACK, EARLIER = 0, 1
+_path = itemgetter("filename")
 
 Frame = tuple[str, int, str]  # A path, a line and a function.
 
@@ -27,6 +30,7 @@ class Lines:
             (("", 0, "no stack recorded"), None): NO_STACK,
             (("", 0, "from before the recording"), None): EARLIER,
         }
+        self._owners = _Owners()
         # Many events may share one list. The entry keeps it alive, so that its id stays its own.
         self._by_stack: dict[int, tuple[int, object]] = {}
 
@@ -34,7 +38,7 @@ class Lines:
         if not frames:
             return NO_STACK
         if id(frames) not in self._by_stack:
-            number = self._numbers.setdefault(_blamed(frames), len(self._numbers))
+            number = self._numbers.setdefault(_blamed(frames, self._owners), len(self._numbers))
             self._by_stack[id(frames)] = number, frames
         return self._by_stack[id(frames)][0]
 
@@ -50,15 +54,13 @@ class Lines:
         return sources
 
 
-def _blamed(frames: Any) -> tuple[Frame, Frame | None]:
+def _blamed(frames: Any, owners: "_Owners") -> tuple[Frame, Frame | None]:
     """The innermost frame of the user's own, and the line of a library that it went through."""
     innermost: dict[int, Any] = {}
-    for frame in frames:
-        owner = _owner(frame["filename"])
-        if owner != _NATIVE and owner not in innermost:
-            innermost[owner] = frame
-            if owner == _USER:
-                break
+    for frame in compress(frames, map(owners.__getitem__, map(_path, frames))):  # Not _NATIVE.
+        innermost.setdefault(owners[frame["filename"]], frame)
+        if _USER in innermost:
+            break
     if not innermost:  # Autograd's thread runs no Python, but its C++ frames name the operation.
         operations = filter(None, (_operation(frame["name"]) for frame in frames))
         return ("", 0, next(operations, "no Python frame")), None
@@ -77,7 +79,14 @@ def _as_frame(frame: Any) -> Frame:
     )
 
 
-@lru_cache(maxsize=2**14)
+class _Owners(dict[str, int]):
+    """Whose file each path is. A million stacks ask a hundred times each, so it is a plain dict."""
+
+    def __missing__(self, path: str) -> int:
+        self[path] = _owner(path)
+        return self[path]
+
+
 def _owner(path: str) -> int:
     is_python = path.startswith("<") or PureWindowsPath(path).suffix in (".py", ".ipynb", "")
     if not is_python or path in ("", "??"):
