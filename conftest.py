@@ -56,6 +56,9 @@ def pytest_addoption(parser):
         help="a folder of memory snapshots from real GPUs, which are not ours to distribute",
     )
     parser.addoption(
+        "--steps", type=int, default=2400, help="how many random calls to make on each back end"
+    )
+    parser.addoption(
         "--no-skips",
         action="store_true",
         help="fail a test that would skip for want of anything but a GPU or real snapshots",
