@@ -26,7 +26,9 @@ from phisim.memory.device import current_gpu_queue
 
 SLOTS, GUARD, STEPS_A_RUN = 6, 64, 60
 slots = st.integers(0, SLOTS - 1)
-shapes = st.sampled_from([(6,), (2, 3), (3, 2), (2, 3), (), (0, 3), (1, 6), (4, 2, 3), (48, 50)])
+shapes = st.sampled_from(
+    [(6,), (2, 3), (3, 2), (2, 3), (), (0, 3), (1, 6), (4, 2, 3), (64,), (65,), (48, 50)]
+)
 dtypes = st.sampled_from(["float32", "float32", "float32", "float16", "float64", "uint8"])
 small = st.integers(-3, 9)
 INDICES = [
@@ -71,8 +73,12 @@ def values_of(x):
         x.region()
     except ps.Error:
         return None
-    memory = read(x.place, x.holder.address, x.holder.size)
-    return memory[bytes_of(x) - x.holder.address].view(x.dtype).reshape(x.shape)
+    memory, positions = (
+        read(x.place, x.holder.address, x.holder.size),
+        bytes_of(x) - x.holder.address,
+    )
+    assert ((positions >= 0) & (positions < x.holder.size)).all()
+    return memory[positions].view(x.dtype).reshape(x.shape)
 
 
 class Student(RuleBasedStateMachine):
@@ -203,7 +209,9 @@ class Student(RuleBasedStateMachine):
     def set(self, a, n, dtype, what):
         x = self.xs[a]
         actions = {
-            "offset": lambda: x.set_offset(2 * n),
+            "offset": lambda: x.set_offset(
+                2 * n if n % 3 else max(x.memory_size - x.nbytes + n, 0)
+            ),
             "strides": lambda: x.set_strides([n, 1, 2][: len(x.shape or ())]),
             "type": lambda: x.set_type(dtype),
             "data": lambda: x.mutable_data(self.dev, dtype),
@@ -237,6 +245,14 @@ class Student(RuleBasedStateMachine):
         expected = values_of(src)
         if self.call(lambda: ps.copy(dst, src, strategy), [dst]):
             self.expect(dst, expected)
+
+    @rule(a=slots, step=st.sampled_from([1, -1]))
+    def shift(self, a, step):
+        x = self.xs[a]
+        expected = values_of(x)
+        if self.call(lambda: ps.copy(x[1:][::step], x[:-1], "rows"), [x]):
+            expected[1:][::step] = expected[:-1].copy()
+            self.expect(x, expected)
 
     @rule(a=slots, value=st.sampled_from([0, 7, 300, "x"]))
     def fill(self, a, value):
