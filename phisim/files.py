@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -39,17 +39,18 @@ def writing(path: Any, make_folders: bool = False) -> Iterator[BinaryIO]:
             target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists() and not target.is_file():
             raise InvalidArgument(f"Cannot write {path}: it exists and is not a regular file.")
-        stream = partial.open("xb")
         try:
-            with stream:
+            with partial.open("xb") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
             if target.exists():
                 shutil.copymode(target, partial)
             partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        except BaseException:
+            with suppress(OSError):  # It may never have been made.
+                partial.unlink()
+            raise
     except OSError as error:
         raise _explained(error, f"Cannot write {path}") from None
 

@@ -11,9 +11,9 @@ from phisim import dtypes, words
 from phisim.arguments import brief, integers
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
+from phisim.interrupts import uninterrupted
 from phisim.kernels import checks
 from phisim.kernels.functor import Traced, functor
-from phisim.kernels.interrupts import uninterrupted
 from phisim.kernels.launching import Limits, launch, require_matching
 from phisim.kernels.lists import Pieces, TensorList, note_writes
 from phisim.kernels.overlaps import require_no_overlap

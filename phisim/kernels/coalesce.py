@@ -8,6 +8,7 @@ from phisim.arguments import integer, optional_name
 from phisim.dispatch.decide import built_in
 from phisim.dispatch.registry import register_built_in
 from phisim.errors import InvalidArgument
+from phisim.interrupts import uninterrupted
 from phisim.kernels import checks
 from phisim.kernels.copying import as_element, fill_region
 from phisim.kernels.create import allocate
@@ -71,9 +72,10 @@ def coalesce(
         recorder.emit(events.Coalesce, packing, before, fused.info())
     if rebind:
         del inputs  # It would keep the old holders alive past the moment when they are let go.
-        for x, view in zip(xs, views, strict=True):
-            slot = x.meta._replace(holder=holder, offset=view.offset, strides=view.strides)
-            x._change("rebind", slot, fused)
+        with uninterrupted():
+            for x, view in zip(xs, views, strict=True):
+                slot = x.meta._replace(holder=holder, offset=view.offset, strides=view.strides)
+                x._change("rebind", slot, fused)
     return fused, views
 
 

@@ -1,6 +1,7 @@
 """Copies between any two layouts."""
 
 import numbers
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from phisim.memory.device import as_device
 from phisim.plans.geometry import checked_shape, checked_strides
 from phisim.plans.walk import STRATEGIES, make_walk
 from phisim.tensors.adapters import adapter_for, as_dense
+from phisim.tensors.adapters.base import Adapter
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.form import Form, Region, form_of, regions_overlap
 
@@ -51,8 +53,19 @@ def copy(dst: Any, src: Any, strategy: str = "auto") -> None:
         src = gathered(as_dense(src, "src"), "temporary", note)
         src_region = src.region()
     walk = walk_between(dst_form, src_region[1], strategy)
-    run_walk("strided_copy", walk, dst, dst_region, src, src_region, note)
-    return dst_adapter.note_writes((dst,))
+    return _write(
+        dst_adapter, dst, run_walk, "strided_copy", walk, dst, dst_region, src, src_region, note
+    )
+
+
+def _write(adapter: Adapter, dst: Any, action: Callable[..., None], *arguments: Any) -> None:
+    """Run the action and raise dst's version, also if Ctrl-C stops it part of the way through."""
+    try:
+        action(*arguments)
+        adapter.note_writes((dst,))
+    except KeyboardInterrupt:
+        adapter.note_writes((dst,))
+        raise
 
 
 @lru_cache(maxsize=4096)
@@ -94,8 +107,7 @@ def fill(dst: Any, value: Any) -> None:
     adapter = adapter_for(dst, "dst")
     region = adapter.region(dst)
     checks.require_writable(dst, "dst", region[1])
-    fill_region(dst, region, as_element(value, region[1].dtype))
-    adapter.note_writes((dst,))
+    _write(adapter, dst, fill_region, dst, region, as_element(value, region[1].dtype))
 
 
 def fill_region(dst: Any, region: Region, element: Array) -> None:
@@ -157,8 +169,18 @@ def strided_memcpy(
             "other elements. phisim follows them, one element at a time."
         )
     walk = walk.starting_at(src_origin, dst_origin)
-    run_walk("strided_memcpy", walk, dst, dst_box, src, src_box, note)
-    adapter_for(dst, "dst").note_writes((dst,))
+    _write(
+        adapter_for(dst, "dst"),
+        dst,
+        run_walk,
+        "strided_memcpy",
+        walk,
+        dst,
+        dst_box,
+        src,
+        src_box,
+        note,
+    )
 
 
 def _box_in(buffer: Any, role: str, box: Any, strides: Any, start: Any) -> tuple[Region, int]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from phisim.arguments import brief, integer
 from phisim.display import Displayable
 from phisim.errors import InvalidArgument, PreconditionNotMet, Unavailable
+from phisim.interrupts import uninterrupted
 from phisim.memory import cuda, guard, reports
 from phisim.memory.gpu_stream import GpuQueue
 from phisim.memory.holder import Holder
@@ -44,7 +45,8 @@ class Device(Place, Displayable):
     ) -> Holder:
         """A holder of at least `nbytes`, which goes back to the pool when nothing refers to it."""
         number = self.current_stream_number if stream is None else self.stream_number(stream)
-        return Holder.of_block(self, self.pool.allocate(nbytes, name, number))
+        with uninterrupted():  # Or the block could be left with nothing to free it.
+            return Holder.of_block(self, self.pool.allocate(nbytes, name, number))
 
     def stream(self) -> "Stream":
         """A new stream."""

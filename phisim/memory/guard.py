@@ -3,6 +3,7 @@
 A tensor's finalizer runs on whichever thread drops it, and the garbage collector may run it in the
 middle of an allocation on that same thread. A lock alone would then deadlock or be walked through.
 So work that arrives while a pool is being changed waits in a queue until that change is complete.
+Ctrl-C waits too.
 """
 
 import os
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from phisim.errors import PreconditionNotMet
+from phisim.interrupts import uninterrupted
 
 T = TypeVar("T")
 
@@ -31,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 def run_now(action: Callable[..., T], *arguments: Any) -> T:
     global _busy
-    with _lock:
+    with _lock, uninterrupted():
         if _busy:
             raise PreconditionNotMet(
                 "A finalizer or signal handler cannot use a pool that is busy."

@@ -1,11 +1,11 @@
 """A holder owns a range of bytes. Tensors are views of holders."""
 
 import itertools
-import sys
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from phisim import words
 from phisim.errors import InvalidArgument
+from phisim.memory.lease import Lease
 from phisim.memory.pool import Allocation
 from phisim.memory.ranges import Ranges
 
@@ -43,7 +43,7 @@ class Holder:
 
     @staticmethod
     def of_block(device: "Device", block: Allocation) -> "Holder":
-        holder = Holder(device, block.address, block.size, _Lease(device, block), False)
+        holder = Holder(device, block.address, block.size, Lease(device.pool, block), False)
         holder._block, holder._tracked = block, block.requested
         holder.unwritten.add(0, block.requested)
         return holder
@@ -112,16 +112,3 @@ class Holder:
         pooled = chunk is not None and self._place.kind != "cpu"
         where = f", at {words.in_chunk(chunk or 0, offset)}" if pooled else ""
         return f"<Holder of {words.size(self.size)} on {self._place}{where}>"
-
-
-class _Lease:
-    """Frees a block when the last holder of it is gone."""
-
-    __slots__ = ("block", "pool")
-
-    def __init__(self, device: "Device", block: Allocation) -> None:
-        self.pool, self.block = device.pool, block
-
-    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        if not is_finalizing():
-            self.pool.free(self.block)

@@ -38,6 +38,7 @@ class Allocation:
     stream: int
     # The last use on each other stream. The block is not reused before they have all happened.
     uses: dict[int, StreamEvent] = field(default_factory=dict)
+    watch: object = None  # Set while a Lease has it.
 
     def __repr__(self) -> str:
         where = "" if self.chunk is None else f" at {words.in_chunk(self.chunk, self.offset)}"
@@ -76,6 +77,7 @@ class Pool(Displayable):
         self._free_lists: dict[Hashable, FreeList] = defaultdict(FreeList)
         self._live: dict[Allocation, Chunk] = {}
         self._pending: dict[Allocation, Chunk] = {}
+        self.abandoned: dict[Allocation, object] = {}  # See Lease.
 
     # The policy.
 
@@ -113,6 +115,10 @@ class Pool(Displayable):
         if allocation.chunk is not None:
             guard.run_soon(self._free, allocation)
 
+    def free_leased(self, allocation: Allocation) -> None:
+        """`free` for a Lease, whose block may be reported twice."""
+        guard.run_soon(self._free_leased, allocation)
+
     def release(self) -> int:
         """Give every idle chunk back to the device, and return how many bytes that was."""
         return guard.run_now(self._release_idle_chunks)
@@ -143,8 +149,8 @@ class Pool(Displayable):
 
     def _allocate(self, nbytes: int, name: str | None, stream: int) -> Allocation:
         reports.introduce(self)
-        if self._pending:
-            self._reclaim_pending()
+        if self._pending or self.abandoned:
+            self._reclaim()
         size = self._rounded(nbytes)
         free_list = self._free_list_for(size, stream)
 
@@ -214,7 +220,15 @@ class Pool(Displayable):
         else:
             self._make_hole(block, chunk)
 
-    def _reclaim_pending(self) -> None:
+    def _free_leased(self, block: Allocation) -> None:
+        block.watch = None
+        self.abandoned.pop(block, None)
+        if block in self._live:
+            self._free(block)
+
+    def _reclaim(self) -> None:
+        for block in list(self.abandoned):
+            self._free_leased(block)
         for block in [b for b in self._pending if all(use.done for use in b.uses.values())]:
             self._make_hole(block, self._pending.pop(block))
 
@@ -228,7 +242,7 @@ class Pool(Displayable):
         reports.introduce(self)
         before = self.reserved
         guard.run_waiting()
-        self._reclaim_pending()
+        self._reclaim()
         idle = [chunk for holes in self._free_lists.values() for chunk in holes.idle.values()]
         for chunk in sorted(idle, key=lambda chunk: chunk.number) if self.may_release else ():
             self._release(chunk)

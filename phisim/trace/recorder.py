@@ -44,8 +44,8 @@ def record(values: bool = True, observe: bool = False) -> Iterator[Trace]:
     <Walk 'merged' over (2, 2): 4 runs of 8 B>
     """
     recording = _Recording(bool(values), bool(observe))
-    active.append(recording)
     try:
+        active.append(recording)
         yield recording.trace
     finally:
         active.remove(recording)

@@ -14,11 +14,11 @@ from phisim import dtypes, words
 from phisim.arguments import brief, real
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, PreconditionNotMet
+from phisim.interrupts import uninterrupted
 from phisim.kernels import checks
 from phisim.kernels.apply import norms_of, per_tensor
 from phisim.kernels.copying import copy as copy_into
 from phisim.kernels.functor import Functor
-from phisim.kernels.interrupts import uninterrupted
 from phisim.kernels.launching import Limits, combine_norms, launch, require_matching
 from phisim.kernels.lists import TensorList, note_writes
 from phisim.kernels.optim import checkpoint

@@ -1,4 +1,4 @@
-"""Holding back Ctrl-C while tensors are half updated."""
+"""Holding back Ctrl-C while a pool or some tensors are half updated."""
 
 import _signal  # type: ignore[import-not-found]  # `signal` without its enums, which cost 10x more.
 import signal
@@ -13,6 +13,8 @@ class uninterrupted:  # noqa: N801
     def __enter__(self) -> None:
         self._received: Any = None
         self._handler = _signal.getsignal(signal.SIGINT)
+        if isinstance(getattr(self._handler, "__self__", None), uninterrupted):
+            self._handler = None  # An outer block holds it back already.
         try:
             if callable(self._handler):
                 _signal.signal(signal.SIGINT, self._note)

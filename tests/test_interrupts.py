@@ -1,0 +1,107 @@
+"""Ctrl-C, at moments that a timer picks."""
+
+import random
+import signal
+import sys
+
+import numpy as np
+import pytest
+
+import phisim as ps
+
+pytestmark = [
+    pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there is no interval timer"),
+    # An interrupt between open() and `with` leaves the file for its finalizer to close.
+    pytest.mark.filterwarnings("ignore::ResourceWarning"),
+]
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Calls a function over and over, until Ctrl-C arrives a moment later."""
+    chance, fired, dropped = random.Random(0), [], set()
+
+    def press(*_):
+        fired.append(True)
+        signal.raise_signal(signal.SIGINT)
+
+    def run(action, seconds=3e-4):
+        fired.clear()
+        try:
+            signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, seconds))
+            while not fired:
+                action()
+        except KeyboardInterrupt:
+            pass
+
+    # Python reports and drops an interrupt that lands in a finalizer.
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: dropped.add(report.exc_type))
+    before = (
+        signal.signal(signal.SIGALRM, press),
+        signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    yield run
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, before[0])
+    assert signal.signal(signal.SIGINT, before[1]) is signal.default_int_handler
+    assert dropped <= {KeyboardInterrupt}
+
+
+@pytest.mark.parametrize("place", ["cpu", "sim"])
+def test_a_pool_stays_sound_and_loses_nothing(interrupt, place):
+    dev, chance = ps.device(place, chunk_size=4096 * (place == "sim")), random.Random(0)
+    live = [None] * 8
+
+    def churn():
+        live[chance.randrange(8)] = ps.empty(chance.randrange(1, 400), place=dev)
+
+    for _ in range(1500):
+        interrupt(churn)
+        dev.pool.release()
+        assert dev.stats.allocated == sum(x.holder.size for x in live if x)
+        assert sum(block.size for block in dev.pool.blocks) == dev.stats.reserved
+
+
+def test_tensors_are_all_rebound_or_none(interrupt):
+    for _ in range(300):
+        xs = [ps.tensor([float(k)], "sim") for k in range(6)]
+        interrupt(lambda: ps.coalesce(xs, rebind=True))  # noqa: B023
+        assert len({x.holder.id for x in xs}) in (1, 6)
+        assert [x.numpy().item() for x in xs] == list(range(6))
+
+
+def test_a_tensor_that_was_written_has_a_new_version(interrupt):
+    x = ps.tensor(np.zeros((40, 50)))
+    for value in range(1, 500):
+        version = x.version
+        interrupt(lambda: ps.fill(x.T, value), 1e-4)  # noqa: B023
+        assert x.version > version or value not in x.numpy()
+
+
+def test_a_long_threaded_copy_is_over_when_the_interrupt_arrives(interrupt):
+    src, dst = np.ones((2000, 2000), "float32"), np.zeros((2000, 2000), "float32")
+    ps.copy(dst, src.T)
+    for _ in range(20):
+        interrupt(lambda: ps.copy(dst, src.T), 3e-3)
+        dst[...] = 0
+        assert not dst.any()
+
+
+def test_an_optimizer_takes_whole_steps(interrupt):
+    params = [np.zeros(3), np.zeros(2, "float32")]
+    optimizer = ps.optim.SGD(params, lr=1, max_tensors=1)
+    grads = [-np.ones_like(param) for param in params]
+    for _ in range(200):
+        interrupt(lambda: optimizer.step(grads), 1e-3)
+        steps = [each["step"] for each in optimizer.state_dict()["state"]]
+        assert len({*steps, *np.concatenate(params).tolist()}) == 1
+
+
+def test_a_save_leaves_a_whole_file_and_no_litter(interrupt, tmp_path):
+    with ps.record() as trace:
+        ps.empty(3)
+    trace.save(tmp_path / "run")
+    for _ in range(200):
+        interrupt(lambda: trace.save(tmp_path / "run"), 1e-3)
+        assert ps.load(tmp_path / "run").events == trace.events
+        assert [path.name for path in tmp_path.iterdir()] == ["run"]
