@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from phisim import files
+from phisim import bulk, files
 from phisim.errors import InvalidArgument
 from phisim.trace import records
 from phisim.trace.events import Event
@@ -36,7 +36,8 @@ def read(path: Any) -> list[Event]:
     with files.reading(path) as raw, gzip.GzipFile(fileobj=raw) as stream:
         event_count = _read_header(stream, path)
         try:
-            events = records.decode(_batches(stream))
+            with bulk.no_collection():
+                events = records.decode(_batches(stream))
         except EOFError:
             raise InvalidArgument(f"{path} is truncated: the trace stops part-way.") from None
         except (gzip.BadGzipFile, zlib.error, ValueError, RecursionError) as error:
@@ -48,7 +49,7 @@ def read(path: Any) -> list[Event]:
     return events
 
 
-def _read_header(stream: gzip.GzipFile, path: Any) -> object:
+def _read_header(stream: gzip.GzipFile, path: Any) -> int:
     try:
         header = json.loads(stream.readline(1000))
     except EOFError:
@@ -58,14 +59,17 @@ def _read_header(stream: gzip.GzipFile, path: Any) -> object:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InvalidArgument(f"{path} is not a phisim trace. Traces are written by trace.save().")
     version = header.get("version")
-    if not isinstance(version, int) or version < 1:
+    if type(version) is not int or version < 1:
         raise InvalidArgument(f"{path} is damaged: its header has no format version.")
     if version > VERSION:
         raise InvalidArgument(
             f"{path} has trace format version {version}, which is newer than the {VERSION} "
             "that this phisim reads. Upgrade phisim."
         )
-    return header.get("events")
+    event_count = header.get("events")
+    if type(event_count) is not int:
+        raise InvalidArgument(f"{path} is damaged: its header does not count its events.")
+    return event_count
 
 
 def _batches(stream: gzip.GzipFile) -> Iterator[Any]:

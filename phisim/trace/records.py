@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
+from phisim.errors import Error
 from phisim.plans.decision import Decision, ParsedKey
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk
-from phisim.trace import events
+from phisim.trace import events, soundness
 from phisim.trace.events import Event
 
 RECORD_TYPES: dict[str, type] = {
@@ -75,14 +76,16 @@ def _is_deep(item: Any) -> bool:
 def decode(batches: Iterable[Any]) -> list[Event]:
     """The events among the records. Raises ValueError at the first one that is not sound."""
     records: list[Any] = []
-    try:
-        for batch in batches:
-            for name, *fields in batch:
+    for batch in batches:
+        try:
+            for name, *fields in _be(list, batch):
                 kind = RECORD_TYPES[name]
                 readers = zip(_field_readers(kind), fields, strict=True)
                 records.append(kind(*[read(value, records) for read, value in readers]))
-    except (TypeError, LookupError, OverflowError) as error:
-        raise ValueError(f"record {len(records):,} is not well formed") from error
+        except (TypeError, ValueError, LookupError) as error:
+            cause = f". {error}" if isinstance(error, Error) else ""  # A plan refused its sizes.
+            raise ValueError(f"record {len(records):,} is not well formed{cause}") from error
+    soundness.check(records)
     return [record for record in records if isinstance(record, Event)]
 
 
@@ -109,13 +112,28 @@ def _reader(annotation: Any) -> Reader:
         make = tuple if origin else annotation._make
         readers = [_reader(part) for part in parts] if origin else _field_readers(annotation)
         return lambda value, records: make(
-            [read(item, records) for read, item in zip(readers, value, strict=True)]
+            [read(item, records) for read, item in zip(readers, _be(list, value), strict=True)]
         )
     if dataclasses.is_dataclass(annotation):
-        return lambda value, records: _be(annotation, records[value])
+        return lambda value, records: _be(annotation, records[_position(value)])
+    if annotation is int:
+        return _int64
     if annotation is bytes:
         return lambda value, _: base64.b64decode(value, validate=True)
     return lambda value, _: value if type(value) is annotation else _be(annotation, value)
+
+
+def _int64(value: Any, _: list[Any]) -> int:
+    """JSON's integers have no limit, but those in the views' arrays do."""
+    if type(value) is not int or value.bit_length() > 63:
+        raise TypeError("expected a 64-bit integer")
+    return value
+
+
+def _position(value: Any) -> int:
+    if type(value) is not int or value < 0:  # Python would count these from the end.
+        raise TypeError("expected the number of a record")
+    return value
 
 
 def _be(kind: Any, value: Any) -> Any:
