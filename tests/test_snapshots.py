@@ -52,7 +52,7 @@ def test_a_real_run_is_replayed_to_the_byte(real, name):
 @pytest.mark.parametrize("name", REPLAYABLE)
 def test_a_real_run_ends_in_the_state_that_its_file_holds(real, name, tmp_path):
     def state(path):
-        segments = pickles.load(path, "a snapshot")["segments"]
+        segments = pickles.load(path, "a snapshot").content["segments"]
         return {(b["address"], b["size"], b["state"]) for s in segments for b in s["blocks"]}
 
     ps.save_snapshot(ps.load_snapshot(real(name)).replay().trace, tmp_path / "simulated")
@@ -193,7 +193,7 @@ def test_every_protocol_and_gzip_give_the_same_report(load, tmp_path, protocol, 
 
 def test_a_large_file_goes_through_the_compiled_screen(tmp_path):
     content = [f"{k:0{k % 700}}" for k in range(20_000)]
-    assert pickles.load(written(content, tmp_path, protocol=3), "text") == content
+    assert pickles.load(written(content, tmp_path, protocol=3), "text").content == content
     (tmp_path / "bomb").write_bytes(pickle.dumps(content, 3)[:-1] + b"r\xff\xff\xff\x7f.")
     with pytest.raises(ps.InvalidArgument, match="damaged"):
         pickles.load(tmp_path / "bomb", "text")

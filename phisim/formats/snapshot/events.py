@@ -6,17 +6,20 @@ Nothing is simulated here. Every block goes where the file says that it went.
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from phisim import bulk
 from phisim.formats.snapshot import fields, start
 from phisim.formats.snapshot.fields import Block, DeviceFields
 from phisim.memory.policies import CachingPool
+from phisim.memory.ranges import Ranges
 from phisim.plans.geometry import round_up
 from phisim.trace import events
 from phisim.trace.events import BlockInfo, ChunkInfo, Event, Source
 
 MOST_FAILURES = 200  # Each one lists the blocks that were in use.
 _NO_SOURCE = Source("", "", 0, "")
+_NO_CEILING = 2**62
 
 
 @dataclass(eq=False, slots=True)
@@ -87,19 +90,23 @@ class _RecordedPool:
     def __init__(self, number: int, sources: list[Source], is_expandable: bool) -> None:
         self.number, self.sources, self.is_expandable = number, sources, is_expandable
         self.source = _NO_SOURCE
-        self._named: dict[str | None, Source] = {source.code: source for source in sources}
+        self._named: dict[str | None, Source] = {}
         self.events: list[Event] = []
         self.oddities: Counter[str] = Counter()
         self._addresses: list[int] = []  # Sorted.
         self._segments: dict[int, _Segment] = {}
         self._home: dict[int, _Segment] = {}  # Of each block, by address.
         self._reserved_so_far = 0
+        # In an expandable segment, a block may reach on into the next pieces. So there, blocks are
+        # kept apart by their addresses, whichever piece they start in.
+        self._starts: list[int] = []  # Sorted.
+        self._unmapped = Ranges([0, _NO_CEILING])
 
     def begin(self, segments: list[fields.Segment], blocks: list[Block]) -> None:
         for segment in segments:
             self.reserve(*segment)
-        for block in reversed(blocks):  # From the top, so that each knows the room above it.
-            self.allocate(block)
+        for block, above in zip_longest(blocks, blocks[1:]):
+            self.allocate(block, above.address if above else _NO_CEILING)
             if block.is_pending:
                 self.defer(block.address)
         present = sorted(self._segments.values(), key=lambda segment: segment.info.number)
@@ -124,8 +131,8 @@ class _RecordedPool:
             if other in self._segments and other + self._segments[other].info.size > address:
                 self.oddities["evicted"] += 1
                 self.release(other)
-        if address in self._segments:  # One of no size.
-            self.release(address)
+        if self.is_expandable and not is_stand_in:
+            self._unmapped.discard(address, address + size)
         segment = _Segment(ChunkInfo(self._reserved_so_far, address, size, stream), is_stand_in)
         self._reserved_so_far += 1
         self._segments[address] = segment
@@ -136,22 +143,28 @@ class _RecordedPool:
     def release(self, address: int) -> None:
         if segment := self._segments.pop(address, None):
             self._evict(segment, 0, segment.info.size)
+            if self.is_expandable:
+                self._unmapped.add(address, address + segment.info.size)
             del self._addresses[bisect_left(self._addresses, address)]
             self.events.append(events.Release(self.source, self.number, segment.info))
 
-    def allocate(self, block: Block) -> None:
+    def allocate(self, block: Block, ceiling: int = _NO_CEILING) -> None:
+        """`ceiling` is the address of a block that is there already, but not yet in the books."""
         size = max(block.size or round_up(block.requested, 512), block.requested)
         segment = self._segment_for(block, size)
         offset = block.address - segment.info.address
         begin, end = segment.hole_around(offset)
-        if begin > offset or end < min(offset + block.requested, segment.info.size):
-            self._evict(segment, offset, offset + block.requested)
+        if self.is_expandable or begin > offset or end < offset + block.requested:
+            self._evict(segment, offset, offset + (size if self.is_expandable else block.requested))
             begin, end = segment.hole_around(offset)
-        if not self.is_expandable:  # There, a block may reach on into the next piece.
-            room = end - offset
+        if self.is_expandable:
+            insort(self._starts, block.address)
+        else:
+            room = min(end - offset, max(ceiling - block.address, block.requested))
             size = min(size if block.size else CachingPool.share_of_hole(size, room), room)
 
         name = self.sources[block.line].code
+        self._named[name] = self.sources[block.line]
         info = BlockInfo(segment.info.number, offset, size, block.requested, name, "live")
         insort(segment.offsets, offset)
         segment.blocks[offset], self._home[block.address] = info, segment
@@ -162,19 +175,25 @@ class _RecordedPool:
     def _segment_for(self, block: Block, size: int) -> _Segment:
         if position := bisect_right(self._addresses, block.address):
             segment = self._segments[self._addresses[position - 1]]
-            needed = 1 if self.is_expandable else block.requested
-            fits = block.address + needed <= segment.info.address + segment.info.size
+            if self.is_expandable:
+                fits = not self._unmapped.touches(block.address, block.address + size)
+            else:
+                fits = block.address + block.requested <= segment.info.address + segment.info.size
             if fits and not segment.is_stand_in:
                 return segment
         self.oddities["homeless"] += 1
         return self.reserve(block.address, size, block.stream, is_stand_in=True)
 
     def _evict(self, segment: _Segment, begin: int, end: int) -> None:
-        first, last = bisect_right(segment.offsets, begin), bisect_left(segment.offsets, end)
-        for offset in segment.offsets[max(first - 1, 0) : last]:
-            if offset + segment.blocks[offset].size > begin:
+        """Free every block that has a byte between these offsets."""
+        low, high = segment.info.address + begin, segment.info.address + end
+        starts, base = (self._starts, 0) if self.is_expandable else (segment.offsets, low - begin)
+        first, last = bisect_right(starts, low - base), bisect_left(starts, high - base)
+        for address in [base + each for each in starts[max(first - 1, 0) : last]]:
+            home = self._home[address]
+            if address + home.blocks[address - home.info.address].size > low:
                 self.oddities["evicted"] += 1
-                self.free(segment.info.address + offset)
+                self.free(address)
 
     def defer(self, address: int) -> None:
         if segment := self._home.get(address):
@@ -188,6 +207,8 @@ class _RecordedPool:
         if segment := self._home.pop(address, None):
             block = segment.blocks.pop(address - segment.info.address)
             del segment.offsets[bisect_left(segment.offsets, block.offset)]
+            if self.is_expandable:
+                del self._starts[bisect_left(self._starts, address)]
             begin, end = segment.hole_around(block.offset)
             freed, source = BlockInfo._make((*block[:5], "free")), self._named[block.name]
             self.events.append(events.Free(source, self.number, freed, address, end - begin))

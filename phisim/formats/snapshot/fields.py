@@ -60,7 +60,7 @@ class Fields(NamedTuple):
 
 
 def read(path: Any) -> Fields:
-    content = pickles.load(path, _WANTED)
+    content, nbytes = pickles.load(path, _WANTED)
     if isinstance(content, list) and all(isinstance(s, dict) and "blocks" in s for s in content):
         content = {"segments": content}  # What torch.cuda.memory_snapshot() returns.
     if not isinstance(content, dict) or "segments" not in content:
@@ -69,7 +69,7 @@ def read(path: Any) -> Fields:
             " Snapshots are written by torch.cuda.memory._dump_snapshot."
         )
     try:
-        return _checked(content, path)
+        return _checked(content, nbytes, path)
     except Error:
         raise
     except KeyError as error:
@@ -81,14 +81,18 @@ def read(path: Any) -> Fields:
         ) from None
 
 
-def _checked(content: dict[str, Any], path: Any) -> Fields:
+def _checked(content: dict[str, Any], nbytes: int, path: Any) -> Fields:
     segments, traces = content["segments"], content.get("device_traces") or []
-    # A pickle can repeat one long list at no cost, so its own size says nothing.
     total = sum(map(len, traces)) + sum(1 + len(segment["blocks"]) for segment in segments)
     if total > MOST_EVENTS:
         raise InvalidArgument(
             f"{path} has {total:,} events and blocks, and the limit is {MOST_EVENTS:,}."
             " Record with a smaller max_entries."
+        )
+    if total > nbytes:  # A pickle can repeat one long list at no cost.
+        raise InvalidArgument(
+            f"{path} is damaged: it repeats its lists, to {total:,} events and blocks in"
+            f" {words.size(nbytes)}."
         )
     lines, devices = Lines(), defaultdict[int, DeviceFields](DeviceFields)
     for segment in segments:
@@ -109,9 +113,10 @@ def _add_segment(device: DeviceFields, segment: Any, lines: Lines) -> None:
     address = _number(segment["address"], "address")
     stream = _number(segment.get("stream", 0), "stream")
     size = _number(segment["total_size"], "total_size", _LARGEST_BLOCK)
-    device.segments.append(Segment(address, size, stream))
+    if size:
+        device.segments.append(Segment(address, size, stream))
     device.is_expandable |= bool(segment.get("is_expandable"))
-    device.has_private_pools |= any(segment.get("segment_pool_id", ()))
+    device.has_private_pools |= any(segment.get("segment_pool_id", ())[:2])
     for block in segment["blocks"]:
         # Old files have no address, and keep the rest under "history".
         address = _number(block.get("address", address), "address")

@@ -11,6 +11,9 @@ from phisim.formats.snapshot.stacks import EARLIER, NO_STACK
 from phisim.memory.policies import CachingPool
 from phisim.plans.geometry import round_up
 
+# Each stretch may be cut at the edges of all the others. In real files that makes a few pieces.
+_MOST_PIECES_A_RECORD = 256
+
 
 def starting_state(device: DeviceFields) -> tuple[list[Segment], list[Block]]:
     """The segments, and the blocks in use, before the first entry. Both are in address order."""
@@ -76,9 +79,12 @@ def in_fixed_pieces(device: DeviceFields) -> DeviceFields:
     def pieces(address: int, size: int) -> list[tuple[int, int]]:
         return [(start, end - start) for start, end in pairwise(edges[edges_in(address, size)])]
 
-    if sum(cut.stop - cut.start for cut in (edges_in(*s) for s in stretches)) > fields.MOST_EVENTS:
+    records = len(device.entries) + len(device.segments) + len(device.blocks)
+    most = min(_MOST_PIECES_A_RECORD * records, fields.MOST_EVENTS)
+    if sum(cut.stop - cut.start for cut in (edges_in(*s) for s in stretches)) > most:
         raise InvalidArgument(
-            f"This snapshot maps more than the limit of {fields.MOST_EVENTS:,} pieces of segments."
+            f"This snapshot's expandable segments fall into more than {most:,} pieces, which is the"
+            f" limit for its {records:,} events and blocks."
         )
     entries: list[Entry] = []
     for entry in device.entries:
