@@ -54,9 +54,7 @@ def _from_path(given: Any) -> list[Tensor]:
         if kind != "JSON":
             cause = f"it is {kind}" if kind else f"it starts with {str(head[:12])[1:]}"
             advice = " For a memory snapshot, use phisim memory." * (kind == "a pickle")
-            raise InvalidArgument(
-                f"{given} is not {_WANTED}: {cause}.{advice}"
-            )
+            raise InvalidArgument(f"{given} is not {_WANTED}: {cause}.{advice}")
         if os.fstat(stream.fileno()).st_size > LARGEST_JSON:
             raise InvalidArgument(
                 f"{given} is over the limit of {words.size(LARGEST_JSON)} of JSON."
@@ -101,7 +99,10 @@ def _from_index(weight_map: Any, index: Path) -> list[Tensor]:
         raise InvalidArgument(f"The weight_map of {index} must give a file for each tensor.")
     require_few(weight_map, index)
     shards = {}
+    by_file: dict[str, dict[str, Tensor]] = {}  # Many spellings of one file cost one reading.
     for name in dict.fromkeys(weight_map.values()):
+        if words.one_line(name) != name:
+            raise InvalidArgument(f"{index} names {brief(name)}, which cannot be a file's name.")
         if Path(name).anchor or ".." in Path(name).parts:
             raise InvalidArgument(f"{index} names {brief(name)}, which is outside its folder.")
         with files.reading(index.parent / name) as stream:
@@ -110,7 +111,9 @@ def _from_index(weight_map: Any, index: Path) -> list[Tensor]:
             raise InvalidArgument(
                 f"{index} names {name}, which is {kind or 'not a safetensors checkpoint'}."
             )
-        shards[name] = {tensor.name: tensor for tensor in _from_safetensors(index.parent / name)}
+        if (file := os.path.realpath(index.parent / name)) not in by_file:
+            by_file[file] = {each.name: each for each in _from_safetensors(index.parent / name)}
+        shards[name] = by_file[file]
     for tensor, name in weight_map.items():
         if tensor not in shards[name]:
             raise InvalidArgument(f"{index} puts {brief(tensor)} in {name}, but it is not there.")

@@ -90,7 +90,7 @@ def _tensor(name: str, item: Any) -> Tensor:
 def _dtype_name(spelled: str) -> str:
     """NumPy's spelling, from safetensors', PyTorch's or Paddle's."""
     name = spelled.removeprefix("torch.").removeprefix("paddle.")
-    if match := re.fullmatch(r"(B?F|[IUC])P?(\d+\w*)", name.upper()):
+    if match := re.fullmatch(r"(B?F|[IUC])P?(\d\w*)", name.upper()):
         name = _SAFETENSORS_DTYPES[match[1]] + match[2]
     if not re.fullmatch(
         r"bool|(b?float|u?int|complex)(4|6|8|16|32|64|128)(_\w{1,20})?", name.lower()
