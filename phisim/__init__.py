@@ -32,8 +32,9 @@ from phisim.kernels import optim
 from phisim.kernels.apply import l2_norms, multi_tensor_apply
 from phisim.kernels.call import call_kernel
 from phisim.kernels.callback import multi_tensor_apply_with_callback
-from phisim.kernels.coalesce import check_memory_continue, coalesce
+from phisim.kernels.coalesce import coalesce
 from phisim.kernels.concat import concat
+from phisim.kernels.continuity import check_memory_continue
 from phisim.kernels.copying import contiguous, copy, fill, strided_memcpy
 from phisim.kernels.create import empty, tensor
 from phisim.kernels.functor import functor

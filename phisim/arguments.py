@@ -9,6 +9,8 @@ from collections.abc import Collection
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from phisim.errors import InvalidArgument
 
 # Far above any real size, and low enough that sums and products of a few still fit in int64.
@@ -57,6 +59,13 @@ def byte_count(value: Any, what: str) -> int:
     if not match:
         raise InvalidArgument(f"{what} must be a size such as 16GiB or 1.5GB, not {brief(value)}.")
     return integer(int(Fraction(match[1]) * 1024 ** " kmgt".index(match[2] or " ")), what)
+
+
+def flag(value: Any, what: str) -> bool:
+    """Not just any truthy value, since "no" is one."""
+    if not (value is None or (isinstance(value, numbers.Integral | np.bool) and value in (0, 1))):
+        raise InvalidArgument(f"{what} must be True or False, not {brief(value)}.")
+    return bool(value)
 
 
 def one_of(value: Any, what: str, choices: Collection[str]) -> str:

@@ -28,6 +28,10 @@ def as_dtype(spec: Any) -> DType:
     raise InvalidArgument(f"{brief(spec)} is not a dtype. phisim has {', '.join(ALL)}.")
 
 
+def checked_name(spec: Any) -> str:
+    return name_of(as_dtype(spec))
+
+
 @cache
 def named(name: str) -> DType:
     if name == "bfloat16":

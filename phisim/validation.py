@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from phisim import words
-from phisim.arguments import real
+from phisim.arguments import flag, real
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, Mismatch
 from phisim.kernels import checks, create
@@ -56,7 +56,7 @@ def validate(
     >>> ps.validate(ps.tensor([1.0, 2.0], "sim"), np.array([1.0, 2.0]), exact=True)
     Matches NumPy: 2 elements, bit for bit.
     """
-    if exact and (rtol, atol) != (None, None):
+    if flag(exact, "exact") and (rtol is not None or atol is not None):
         raise InvalidArgument("exact=True compares bits, so it takes no rtol or atol.")
     rtol = None if rtol is None else real(rtol, "rtol")
     atol = None if atol is None else real(atol, "atol")
@@ -108,9 +108,12 @@ def _paired(result: Any, expected: Any) -> tuple[TensorList, TensorList, bool]:
 
 def _require_independent(results: TensorList, references: TensorList) -> None:
     starts, ends = references.addresses + spans_of(references.forms)
+    order = np.argsort(starts)
+    starts, furthest_end = starts[order], np.maximum.accumulate(ends[order])
     for i, region in enumerate(results.regions):
         start, end = region[0] + region[1].low, region[0] + region[1].high
-        for j in np.flatnonzero((starts < end) & (ends > start)).tolist():
+        nearby = slice(furthest_end.searchsorted(start, "right"), starts.searchsorted(end))
+        for j in order[nearby].tolist():
             if regions_overlap(region, references.regions[j]):
                 raise InvalidArgument(
                     f"{references.describe(j)} shares memory with {results.describe(i)}, so the "

@@ -55,9 +55,8 @@ def measure(suite: str, name: str, case: Case, rounds: int) -> Result:
     turns: dict[str, list[float]] = {who: [] for who in calls}
     for _ in range(rounds):
         for who, run in case.contenders.items():
-            if (
-                calls[who] > 1
-            ):  # The last contender's threads may still spin, and its data is cached.
+            # The last contender's threads may still spin, and its data is cached.
+            if calls[who] > 1:
                 _time(run, case, calls[who] // 3 + 1)
             turns[who].append(_time(run, case, calls[who]))
     seconds = {who: statistics.median(times) for who, times in turns.items()}

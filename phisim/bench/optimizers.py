@@ -31,13 +31,7 @@ def shapes_of(model: str) -> dict[str, Shape]:
 
 def held_as(kind: str, arrays: Arrays) -> list[Any]:
     """Copies of the arrays, as one library holds them."""
-    make: Any = (
-        peer("torch").tensor
-        if kind == "PyTorch tensors"
-        else tensor
-        if kind == "DenseTensors"
-        else np.array
-    )
+    make: Any = {"DenseTensors": tensor, "NumPy arrays": np.array}.get(kind) or peer("torch").tensor
     return list(map(make, arrays.values()))
 
 

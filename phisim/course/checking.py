@@ -78,12 +78,13 @@ def _judge(exercise: Any, answer: Callable[..., Any]) -> Verdict:
         except Exception as error:
             return error, _plain(right)
 
-    failures = []
+    last_failure = None
 
     def fails(case: dict[str, Any]) -> bool:
+        nonlocal last_failure
         if _same(*(found := outcomes(case))):
             return False
-        failures.append((case, found))
+        last_failure = case, found
         return True
 
     search = settings(max_examples=_CASES, derandomize=True, database=None, deadline=None)
@@ -95,10 +96,10 @@ def _judge(exercise: Any, answer: Callable[..., Any]) -> Verdict:
     except NoSuchExample:
         return Verdict(True, f"{exercise.name} is right on every input that was tried.")
     except Exception:
-        if not failures:
+        if last_failure is None:
             raise
         # Hypothesis gives up on an answer that remembers earlier calls. It is wrong all the same.
-        case, (yours, right) = failures[-1]
+        case, (yours, right) = last_failure
 
     if isinstance(yours, NotImplementedError):
         return Verdict(False, f"{exercise.name} is not answered yet.")

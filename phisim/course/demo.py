@@ -6,7 +6,8 @@ import numpy as np
 
 from phisim.course.reference import Arrays, adamw_in_numpy, random_arrays
 from phisim.formats.models import model_shapes
-from phisim.kernels.coalesce import check_memory_continue, coalesce
+from phisim.kernels.coalesce import coalesce
+from phisim.kernels.continuity import check_memory_continue
 from phisim.kernels.create import tensor
 from phisim.kernels.optim import AdamW, StepReport
 from phisim.memory.device import Device

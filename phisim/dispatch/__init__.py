@@ -8,11 +8,9 @@ from phisim.dispatch.keys import (
     count_leading_zeros,
     has_allocation,
     key_hash,
-    parse_backend,
-    parse_dtype,
     parse_key,
-    parse_layout,
 )
+from phisim.dispatch.overrides import parse_backend, parse_dtype, parse_layout
 from phisim.dispatch.registry import Registry, paddle_registry, phisim_registry
 from phisim.plans.decision import KernelKey, Traits
 

@@ -6,7 +6,7 @@ from phisim import dtypes
 from phisim.arguments import one_of
 from phisim.errors import InvalidArgument
 from phisim.place import Place
-from phisim.tensors.storage import LAYOUTS
+from phisim.tensors.meta import LAYOUTS
 
 BACKENDS = ("UNDEFINED", "CPU", "ONEDNN", "GPU", "GPUDNN", "XPU", "IPU", "KPS", "CUSTOM")
 DTYPES = (
@@ -51,4 +51,4 @@ def checked_layout(layout: Any) -> str:
 def checked_dtype(dtype: Any) -> str:
     if isinstance(dtype, str) and dtype in DTYPES:
         return dtype
-    return dtypes.name_of(dtypes.as_dtype(dtype))
+    return dtypes.checked_name(dtype)

@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from phisim import words
-from phisim.arguments import brief, one_of, suggestion
+from phisim.arguments import brief, flag, one_of, suggestion
 from phisim.dispatch import context, keys, ladder
 from phisim.dispatch.flags import Flags, current_flags
+from phisim.dispatch.overrides import parse_backend, parse_dtype, parse_layout
 from phisim.dispatch.registry import Kernel, Registry, paddle_registry, phisim_registry
 from phisim.errors import InvalidArgument, NotFound
 from phisim.place import Place
@@ -57,7 +58,7 @@ def decide(
         raise NotFound(f"The {registry.name} registry has no kernel named {name!r}.{hint}")
 
     keyed = [(each.label, each.traits) for each in inputs if not each.element]
-    overrides = keys.parse_backend(backend), keys.parse_layout(layout), keys.parse_dtype(dtype)
+    overrides = parse_backend(backend), parse_layout(layout), parse_dtype(dtype)
     parsed = keys.parse_named(keyed, *overrides)
     places = [Place(traits.place) for _, traits in keyed if traits.place]
     if isinstance(backend, Place) or (isinstance(backend, str) and not backend.isupper()):
@@ -160,7 +161,9 @@ def explain_dispatch(
         is_paddle = one_of(registry, "registry", ("phisim", "paddle")) == "paddle"
         registry = paddle_registry() if is_paddle else phisim_registry()
     inputs = inputs_of(arguments, keywords)
-    return decide(name, inputs, registry, backend, layout, dtype, use_strided)[0]
+    return decide(name, inputs, registry, backend, layout, dtype, flag(use_strided, "use_strided"))[
+        0
+    ]
 
 
 def checked_name(name: Any) -> None:

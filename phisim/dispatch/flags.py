@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from phisim.arguments import one_of
+from phisim.arguments import flag, one_of
 
 
 class Flags(NamedTuple):
@@ -27,7 +27,9 @@ def flags(**changes: bool) -> Iterator[None]:
     ...     ps.dispatch.backend_of("pinned")
     'CPU'
     """
-    checked = {one_of(name, "A flag", Flags._fields): bool(on) for name, on in changes.items()}
+    checked = {
+        one_of(name, "A flag", Flags._fields): flag(on, name) for name, on in changes.items()
+    }
     token = _flags.set(_flags.get()._replace(**checked))
     try:
         yield

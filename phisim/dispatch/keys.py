@@ -10,11 +10,11 @@ from typing import Any
 from phisim.arguments import brief, integer
 from phisim.dispatch import codes
 from phisim.dispatch.flags import current_flags
-from phisim.errors import InvalidArgument, PreconditionNotMet
+from phisim.errors import InvalidArgument
 from phisim.place import Place
 from phisim.plans.decision import Argument, KernelKey, ParsedKey, Traits
 from phisim.tensors.kinds import traits_of
-from phisim.tensors.storage import LAYOUTS
+from phisim.tensors.meta import LAYOUTS
 
 _BACKEND_OF_PLACE = {
     **{"cpu": "CPU", "sim": "GPU", "gpu": "GPU", "pinned": "GPU"},
@@ -48,7 +48,7 @@ def count_leading_zeros(bits: int) -> int:
 
 def has_allocation(tensor: Any) -> bool:
     """Whether the tensor has a holder, even one of 0 bytes."""
-    return _traits(tensor).place is not None
+    return checked_traits(tensor).place is not None
 
 
 def backend_bits(tensor: Any) -> int:
@@ -57,7 +57,7 @@ def backend_bits(tensor: Any) -> int:
     >>> bin(ps.dispatch.backend_bits(ps.empty(1, place="sim")))  # GPUDNN and GPU
     '0b1100'
     """
-    traits = _traits(tensor)
+    traits = checked_traits(tensor)
     if traits.place is None:
         return 0
     backend = backend_of(traits.place)
@@ -147,70 +147,7 @@ def parse_key(*arguments: Any) -> ParsedKey:
     return parse_named([(name, traits) for name, traits in found if traits])
 
 
-# What an op may declare in place of the rule above. Given several candidates, each of these takes
-# the first that is defined, which is Paddle's Parse...WithInputOrder.
-
-
-def parse_backend(*candidates: Any) -> str:
-    """The backend of a place, or of a tensor.
-
-    >>> ps.dispatch.parse_backend(None, ps.empty(1, place="sim"))
-    'GPUDNN'
-    """
-    found = (_backend_of_candidate(each) for each in candidates if each is not None)
-    return next((backend for backend in found if backend != "UNDEFINED"), "UNDEFINED")
-
-
-def _backend_of_candidate(candidate: Any) -> str:
-    if isinstance(candidate, str | Place):
-        is_backend = isinstance(candidate, str) and candidate in codes.BACKENDS
-        return str(candidate) if is_backend else backend_of(candidate)
-    traits = _traits(candidate)
-    if traits.place is None:
-        raise PreconditionNotMet("A tensor with no holder has no place, and so no backend.")
-    backend = backend_of(traits.place)
-    return (
-        "GPUDNN" if backend == "GPU" and traits.kind == "dense" and traits.use_gpudnn else backend
-    )
-
-
-def parse_layout(*candidates: Any) -> str:
-    """A layout, or a tensor's.
-
-    >>> ps.dispatch.parse_layout("ALL_LAYOUT", ps.empty(1))
-    'NCHW'
-    """
-    found = (
-        codes.checked_layout(each) if isinstance(each, str) else _traits(each).layout
-        for each in candidates
-        if each is not None
-    )
-    return next((layout for layout in found if layout != "ALL_LAYOUT"), "ALL_LAYOUT")
-
-
-def parse_dtype(*candidates: Any) -> str:
-    """A dtype, a tensor's, or the one that all tensors in a list have.
-
-    >>> ps.dispatch.parse_dtype([], [ps.empty(1, "int64")], "float32")
-    'int64'
-    """
-    found = (_dtype_of_candidate(each) for each in candidates if each is not None)
-    return next((dtype for dtype in found if dtype != "undefined"), "undefined")
-
-
-def _dtype_of_candidate(candidate: Any) -> str:
-    if isinstance(candidate, list | tuple) and not isinstance(candidate, Traits):
-        seen = sorted({_traits(tensor).dtype for tensor in candidate})
-        if len(seen) > 1:
-            raise InvalidArgument(
-                f"A list of tensors must have one dtype, not {' and '.join(seen)}."
-            )
-        return seen[0] if seen else "undefined"
-    traits = traits_of(candidate)
-    return traits.dtype if traits else codes.checked_dtype(candidate)
-
-
-def _traits(tensor: Any) -> Traits:
+def checked_traits(tensor: Any) -> Traits:
     traits = traits_of(tensor)
     if traits is None:
         raise InvalidArgument(f"Expected a tensor, not {brief(tensor)}.")

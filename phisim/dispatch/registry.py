@@ -9,7 +9,7 @@ from importlib import resources
 from typing import Any, TypeVar
 
 from phisim import dtypes as all_dtypes
-from phisim.arguments import brief, one_of
+from phisim.arguments import brief, flag, one_of
 from phisim.dispatch import codes
 from phisim.errors import InvalidArgument
 from phisim.plans.decision import KernelKey
@@ -118,6 +118,8 @@ def register_kernel(
     array([2., 4.], dtype=float32)
     """
     target = _PHISIM if registry is None else registry
+    if not isinstance(target, Registry):
+        raise InvalidArgument(f"registry must be a ps.dispatch.Registry, not {brief(registry)}.")
     if not isinstance(name, str) or not name:
         raise InvalidArgument(
             f"A kernel needs a name, as in @ps.register_kernel('relu'): {brief(name)}"
@@ -136,7 +138,7 @@ def register_kernel(
             parameters,
             _parameter_names(writes, "writes", known),
             _parameter_names(skip_transform, "skip_transform", known),
-            transform_dtype,
+            flag(transform_dtype, "transform_dtype"),
             codes.checked_layout(input_layout),
         )
         for key in keys:

@@ -9,7 +9,8 @@ import numpy as np
 from phisim.arguments import integer
 from phisim.explore import explorer as controls
 from phisim.explore.explorer import MOST_ELEMENTS, Explorer, typed_integers
-from phisim.kernels.coalesce import check_memory_continue, coalesce
+from phisim.kernels.coalesce import coalesce
+from phisim.kernels.continuity import check_memory_continue
 from phisim.kernels.create import tensor
 from phisim.memory.device import device
 from phisim.trace.events import ContinuityCheck

@@ -14,7 +14,7 @@ from phisim.kernels import checks
 from phisim.kernels.prepare import Prepared, moved_to, prepare
 from phisim.memory.device import Device, as_device
 from phisim.place import Place
-from phisim.tensors.adapters import DENSE, adapter_for_type, as_dense
+from phisim.tensors.adapters import DENSE, adapter_of, as_dense
 from phisim.tensors.form import spans_of
 from phisim.tensors.kinds import dense_parts
 
@@ -84,7 +84,7 @@ def call_kernel(
 
 
 def _wrapped(given: Input) -> Input:
-    is_array = adapter_for_type(type(given.value)) is not None  # type: ignore[arg-type]
+    is_array = adapter_of(given.value) is not None
     return given._replace(value=as_dense(given.value, given.label)) if is_array else given
 
 
@@ -160,7 +160,7 @@ def _returned(result: Any, prepared: list[Prepared], home: Device | None) -> Any
     for each in prepared:
         if result is each.value:
             return each.original
-    if home is None or adapter_for_type(type(result)) is None:  # type: ignore[arg-type]
+    if home is None or adapter_of(result) is None:
         return result
     note = "The result goes back to the inputs' device."
     return moved_to(as_dense(result, "The result"), home, note)

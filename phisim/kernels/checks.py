@@ -8,7 +8,7 @@ import numpy as np
 from phisim.arguments import brief
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
-from phisim.tensors.adapters import adapter_for_type
+from phisim.tensors.adapters import adapter_of
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.form import Form, Region, cells_of, regions_overlap
 
@@ -17,14 +17,17 @@ _FEW = 24
 
 def describe(array: Any, role: str) -> str:
     """How a message refers to an argument: "'w1' (xs[0])", or just "xs[0]"."""
-    name = array.name if isinstance(array, DenseTensor) else None
+    return named(array.name if isinstance(array, DenseTensor) else None, role)
+
+
+def named(name: str | None, role: str) -> str:
     return role if name in (None, role) else f"{name!r} ({role})"
 
 
 def as_list(tensors: Any, role: str) -> list[Any]:
     if type(tensors) is list:
         return tensors.copy()
-    is_one_tensor = adapter_for_type(type(tensors)) is not None  # type: ignore[arg-type]
+    is_one_tensor = adapter_of(tensors) is not None
     if is_one_tensor or isinstance(tensors, str | dict) or not hasattr(tensors, "__iter__"):
         found = "one tensor: put it in a list" if is_one_tensor else brief(tensors)
         raise InvalidArgument(f"{role} must be a list of tensors, not {found}.")

@@ -13,11 +13,11 @@ from phisim.kernels.walking import transfer
 from phisim.memory.device import Device, as_device
 from phisim.plans.geometry import Shape, calc_strides, checked_shape
 from phisim.tensors import lod as lods
-from phisim.tensors.adapters import adapter_for, adapter_for_type
+from phisim.tensors.adapters import adapter_for, adapter_of
 from phisim.tensors.adapters.numpy import refuse_masked
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.form import Form, form_of
-from phisim.tensors.storage import Meta
+from phisim.tensors.meta import Meta
 
 
 @lru_cache(maxsize=4096)
@@ -45,7 +45,7 @@ def empty(
     >>> ps.empty((2, 3), "float16", "sim", name="x")
     <DenseTensor 'x' float16[2, 3] on sim>
     """
-    dtype = dtypes.name_of(dtypes.as_dtype(dtype))
+    dtype = dtypes.checked_name(dtype)
     return allocate(checked_shape(shape), dtype, as_device(place), optional_name(name))
 
 
@@ -68,7 +68,7 @@ def tensor(
 
 def readable(array: Any, dtype: dtypes.DType | None) -> Any:
     """Numbers, or an array of any library, as an array that a kernel can read."""
-    adapter = adapter_for_type(type(array))  # type: ignore[arg-type]
+    adapter = adapter_of(array)
     if adapter is None or isinstance(array, np.ndarray):
         return _plain_array(array, dtype)
     return array if dtype is None else _plain_array(adapter.wrap(array, None).numpy(), dtype)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phisim import dtypes, words
-from phisim.arguments import brief, one_of, suggestion
+from phisim.arguments import brief, flag, one_of, suggestion
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.kernels.symbols import NormOf, Tape, UnsupportedError, refuse_assignment, type_of
@@ -87,7 +87,7 @@ class Functor:
         from phisim.backends.cuda import sources
 
         name = one_of(
-            dtypes.name_of(dtypes.as_dtype(dtype)),
+            dtypes.checked_name(dtype),
             "On a GPU, dtype",
             dtypes.FLOATS + dtypes.INTEGERS,
         )
@@ -95,7 +95,7 @@ class Functor:
         program = self.trace(lists, keywords).program
         return (
             sources.functor_source(program, MAX_TENSORS, MAX_CHUNKS)
-            if whole
+            if flag(whole, "whole")
             else sources.functor_struct(program)
         )
 

@@ -16,7 +16,7 @@ from phisim.errors import InvalidArgument
 from phisim.kernels.copying import gathered
 from phisim.kernels.functor import Traced
 from phisim.kernels.lists import TensorList
-from phisim.kernels.walking import transfer
+from phisim.kernels.walking import write_back
 from phisim.plans import launches
 from phisim.plans.geometry import is_row_major, memory_order
 from phisim.plans.launches import LaunchPlan
@@ -147,14 +147,7 @@ def launch(
             for original, result in zip(
                 lists[list_id].tensors(), working[list_id].items, strict=True
             ):
-                transfer(
-                    "strided_copy",
-                    original,
-                    original.region(),
-                    result,
-                    result.region(),
-                    "Written back.",
-                )
+                write_back(original, result)
         lists[list_id].mark(holds_values)
     return _norms_by_tensor(outcome.block_norms, arrangement.plan)
 

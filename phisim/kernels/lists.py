@@ -80,8 +80,11 @@ class TensorList:
         return tuple([x.name if isinstance(x, DenseTensor) else None for x in self.items])
 
     def describe(self, position: int) -> str:
-        name, role = self.names()[position], f"{self.role}[{position}]"
-        return role if name is None else f"{name!r} ({role})"
+        return checks.named(self._names[position], f"{self.role}[{position}]")
+
+    @cached_property
+    def _names(self) -> tuple[str | None, ...]:
+        return self.names()
 
     def device(self) -> Device:
         """Where results belong: with the first tensor that has a pool of its own."""

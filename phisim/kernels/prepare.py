@@ -10,13 +10,13 @@ from phisim import dtypes
 from phisim.errors import InvalidArgument
 from phisim.kernels import create
 from phisim.kernels.copying import gathered
-from phisim.kernels.walking import transfer
+from phisim.kernels.walking import write_back
 from phisim.memory.device import Device
 from phisim.plans.decision import Transform
 from phisim.tensors import values
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.kinds import StringTensor, dense_parts, with_parts
-from phisim.tensors.storage import VersionCounter
+from phisim.tensors.meta import VersionCounter
 
 _CHANNEL_LAYOUTS = ({"NCHW", "NHWC"}, {"NCDHW", "NDHWC"})
 
@@ -43,14 +43,7 @@ class Prepared:
                     raise InvalidArgument(
                         f"The kernel changed the shape or dtype of {original.label}."
                     )
-                transfer(
-                    "strided_copy",
-                    target,
-                    target.region(),
-                    result,
-                    result.region(),
-                    "Written back.",
-                )
+                write_back(target, result)
 
 
 def prepare(

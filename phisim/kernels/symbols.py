@@ -14,49 +14,14 @@ from phisim import dtypes
 from phisim.dtypes import Array
 from phisim.plans.program import Step
 
-UFUNCS = frozenset(
-    [
-        "add",
-        "subtract",
-        "multiply",
-        "divide",
-        "negative",
-        "positive",
-        "absolute",
-        "sign",
-        "sqrt",
-        "square",
-        "power",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "tanh",
-        "sin",
-        "cos",
-        "floor",
-        "ceil",
-        "rint",
-        "maximum",
-        "minimum",
-        "less",
-        "less_equal",
-        "greater",
-        "greater_equal",
-        "equal",
-        "not_equal",
-        "logical_and",
-        "logical_or",
-        "logical_not",
-        "bitwise_and",
-        "bitwise_or",
-        "bitwise_xor",
-        "invert",
-        "isnan",
-        "isinf",
-        "isfinite",
-    ]
-)
+UFUNCS = frozenset((
+    "add", "subtract", "multiply", "divide", "negative", "positive", "absolute", "sign",
+    "sqrt", "square", "power", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos",
+    "floor", "ceil", "rint", "maximum", "minimum", "isnan", "isinf", "isfinite",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
+    "logical_and", "logical_or", "logical_not",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "invert",
+))  # fmt: skip
 _WEAK_TYPES = {"b": np.dtype(bool), "i": int, "u": int, "f": float, "c": complex}
 
 
@@ -179,7 +144,7 @@ class Symbol(NDArrayOperatorsMixin):
         return dtypes.named(self.stored_as)
 
     def astype(self, dtype: Any) -> "Symbol":
-        name = dtypes.name_of(dtypes.as_dtype(dtype))
+        name = dtypes.checked_name(dtype)
         step = self.tape.step_for(self, dtypes.widened(name))
         if name in dtypes.HALVES:
             return self.tape.add(name, (step,), "float32")

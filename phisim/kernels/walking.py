@@ -100,6 +100,11 @@ def walk_between(dst: Form, src: Form, strategy: str = "auto") -> Walk:
     )
 
 
+def write_back(original: DenseTensor, result: DenseTensor) -> None:
+    """A kernel worked on a copy, so what it wrote must go back."""
+    transfer("strided_copy", original, original.region(), result, result.region(), "Written back.")
+
+
 def transfer(
     kernel: str, dst: Any, dst_region: Region, src: Any, src_region: Region, note: str = ""
 ) -> None:

@@ -55,8 +55,11 @@ class Device(Place, Displayable):
                 f"Only a GPU has streams, and this is {self.name!r}. Use 'sim'."
             )
         queue = GpuQueue(self._card, self._card.new_stream()) if self._card else SimulatedQueue()
+        return Stream(self, guard.run_now(self._add_queue, queue))
+
+    def _add_queue(self, queue: Queue) -> int:
         self._queues.append(queue)
-        return Stream(self, self._queues.index(queue))
+        return len(self._queues) - 1
 
     @property
     def default_stream(self) -> "Stream":

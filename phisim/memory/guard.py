@@ -6,29 +6,20 @@ So work that arrives while a pool is being changed waits in a queue until that c
 Ctrl-C waits too.
 """
 
-import os
-import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from phisim.errors import PreconditionNotMet
 from phisim.interrupts import uninterrupted
+from phisim.locks import fork_safe_lock
 
 T = TypeVar("T")
 
 # One lock serves all pools: with one each, two threads' finalizers could wait for each other.
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _waiting: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
 _busy = False
-
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit a pool that another thread had half changed.
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
 
 
 def run_now(action: Callable[..., T], *arguments: Any) -> T:

@@ -5,6 +5,7 @@ import weakref
 from functools import partial
 from typing import Any
 
+from phisim.memory import guard
 from phisim.memory.pool import Allocation, Pool
 
 
@@ -17,8 +18,8 @@ class Lease:
         self.pool, self.block = pool, block
         # Ctrl-C can stop __del__ before its first line. This callback has no Python in it to stop,
         # and leaves the block for the pool's next call to free.
-        block.watch = weakref.ref(self, partial(pool.abandoned.__setitem__, block))
+        block.watch = weakref.ref(self, partial(pool._abandoned.__setitem__, block))
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
         if not is_finalizing():
-            self.pool.free_leased(self.block)
+            guard.run_soon(self.pool._free_leased, self.block)

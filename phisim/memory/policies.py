@@ -1,6 +1,6 @@
 """The rules that make one pool differ from another."""
 
-from phisim.arguments import integer
+from phisim.arguments import flag, integer
 from phisim.memory.holes import FreeList, Hole
 from phisim.memory.pool import Allocation, Pool
 from phisim.memory.sources import ChunkSource
@@ -40,9 +40,9 @@ class AutoGrowthPool(Pool):
         super().__init__(alignment, capacity, source)
         self.chunk_size = round_up(integer(chunk_size, "chunk_size", 0), self.alignment)
         self.extra_padding = integer(extra_padding, "extra_padding", 0)
-        self.may_release = allow_free_idle_chunk
-        self.release_on_free = free_idle_chunk
-        self.release_on_miss = free_when_no_cache_hit
+        self.may_release = flag(allow_free_idle_chunk, "allow_free_idle_chunk")
+        self.release_on_free = flag(free_idle_chunk, "free_idle_chunk")
+        self.release_on_miss = flag(free_when_no_cache_hit, "free_when_no_cache_hit")
 
     def _rounded(self, nbytes: int) -> int:
         return round_up(nbytes + self.extra_padding, self.alignment)

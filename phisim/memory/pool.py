@@ -77,7 +77,8 @@ class Pool(Displayable):
         self._free_lists: dict[Hashable, FreeList] = defaultdict(FreeList)
         self._live: dict[Allocation, Chunk] = {}
         self._pending: dict[Allocation, Chunk] = {}
-        self.abandoned: dict[Allocation, object] = {}  # See Lease.
+        self._waiting_for: dict[StreamEvent, list[Allocation]] = defaultdict(list)
+        self._abandoned: dict[Allocation, object] = {}  # See Lease.
 
     # The policy.
 
@@ -115,10 +116,6 @@ class Pool(Displayable):
         if allocation.chunk is not None:
             guard.run_soon(self._free, allocation)
 
-    def free_leased(self, allocation: Allocation) -> None:
-        """`free` for a Lease, whose block may be reported twice."""
-        guard.run_soon(self._free_leased, allocation)
-
     def release(self) -> int:
         """Give every idle chunk back to the device, and return how many bytes that was."""
         return guard.run_now(self._release_idle_chunks)
@@ -149,7 +146,7 @@ class Pool(Displayable):
 
     def _allocate(self, nbytes: int, name: str | None, stream: int) -> Allocation:
         reports.introduce(self)
-        if self._pending or self.abandoned:
+        if self._pending or self._abandoned:
             self._reclaim()
         size = self._rounded(nbytes)
         free_list = self._free_list_for(size, stream)
@@ -214,7 +211,7 @@ class Pool(Displayable):
         reports.introduce(self)
         chunk = self._live.pop(block)
         self.allocated -= block.size
-        if block.uses and not all(use.done for use in block.uses.values()):
+        if block.uses and self._wait_for_next_use(block):
             self._pending[block] = chunk
             reports.freed(self, block, None)
         else:
@@ -222,15 +219,24 @@ class Pool(Displayable):
 
     def _free_leased(self, block: Allocation) -> None:
         block.watch = None
-        self.abandoned.pop(block, None)
+        self._abandoned.pop(block, None)
         if block in self._live:
             self._free(block)
 
     def _reclaim(self) -> None:
-        for block in list(self.abandoned):
+        for block in list(self._abandoned):
             self._free_leased(block)
-        for block in [b for b in self._pending if all(use.done for use in b.uses.values())]:
-            self._make_hole(block, self._pending.pop(block))
+        for use in [use for use in self._waiting_for if use.done]:
+            for block in self._waiting_for.pop(use):
+                if not self._wait_for_next_use(block):
+                    self._make_hole(block, self._pending.pop(block))
+
+    def _wait_for_next_use(self, block: Allocation) -> bool:
+        """Queue the block behind one use that has not happened yet. False if there is none."""
+        use = next((use for use in block.uses.values() if not use.done), None)
+        if use is not None:
+            self._waiting_for[use].append(block)
+        return use is not None
 
     def _make_hole(self, block: Allocation, chunk: Chunk) -> None:
         hole = chunk.free_list.add(chunk, block.offset, block.size)

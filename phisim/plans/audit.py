@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from phisim import words
+from phisim.arguments import flag
 from phisim.display import Displayable
 from phisim.plans import launches
 from phisim.plans.launches import LaunchPlan, plan_launches
@@ -64,7 +65,9 @@ def audit_launches(
     >>> ps.audit_launches([6, 0, 3]).problems
     []
     """
-    return audit_of(plan_launches(lengths, chunk_size, max_tensors, max_chunks, block_dim), flat)
+    return audit_of(
+        plan_launches(lengths, chunk_size, max_tensors, max_chunks, block_dim), flag(flat, "flat")
+    )
 
 
 def audit_of(plan: LaunchPlan, flat: bool) -> Audit:

@@ -78,6 +78,13 @@ def memory_order(strides: Shape) -> list[int]:
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
+def dense_strides_like(shape: Shape, strides: Shape) -> Shape:
+    """Strides with no gap, that keep the axes in the same order in memory."""
+    order = memory_order(strides)
+    in_order = calc_strides([shape[axis] for axis in order])
+    return tuple(in_order[order.index(axis)] for axis in range(len(order)))
+
+
 def is_dense(shape: Shape, strides: Shape) -> bool:
     """Whether the elements fill their span, in any order, with no gap and no repeat."""
     order = memory_order(strides)

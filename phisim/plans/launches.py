@@ -93,7 +93,7 @@ class LaunchPlan(Displayable):
 
     def first_blocks(self, count: int) -> Array:
         table = (self.first_block, self.offsets, self.chunk_size)
-        return Launch(0, len(self.lengths), 0, min(count, self.block_count), "", table).blocks
+        return Launch(0, len(self.lengths), 0, min(integer(count, "count", 0), self.block_count), "", table).blocks
 
     def table_bytes(self, pointer_lists: int | None = None) -> int:
         """The size of Paddle's table: for a flat buffer, or for that many lists of pointers."""

@@ -20,7 +20,8 @@ from phisim.plans.geometry import (
 )
 from phisim.tensors import export, indexing
 from phisim.tensors import lod as lods
-from phisim.tensors.storage import Meta, TensorStorage, VersionCounter
+from phisim.tensors.meta import Meta, VersionCounter
+from phisim.tensors.storage import TensorStorage
 
 MOST_PIECES = 1_000_000
 _LONGEST_VIEW_NAME = 48
@@ -42,7 +43,7 @@ class DenseTensor(TensorStorage, Displayable):
     def __init__(
         self, dtype: Any = "float32", *, shape: Any = None, lod: Any = (), name: str | None = None
     ) -> None:
-        meta = Meta(dtype=dtypes.name_of(dtypes.as_dtype(dtype)), lod=lods.as_lod(lod))
+        meta = Meta(dtype=dtypes.checked_name(dtype), lod=lods.as_lod(lod))
         self._start(meta, optional_name(name), None)
         if shape is not None:
             self._meta = self._resized(shape)

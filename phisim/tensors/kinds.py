@@ -9,7 +9,7 @@ from phisim.errors import InvalidArgument
 from phisim.memory.device import as_device
 from phisim.plans.decision import Traits
 from phisim.plans.geometry import is_row_major
-from phisim.tensors.adapters import adapter_for_type, as_dense
+from phisim.tensors.adapters import adapter_of, as_dense
 from phisim.tensors.dense import DenseTensor
 
 
@@ -125,7 +125,7 @@ def traits_of(argument: Any) -> Traits | None:
         return argument.traits()
     if isinstance(argument, Traits):
         return argument
-    adapter = adapter_for_type(type(argument))  # type: ignore[arg-type]
+    adapter = adapter_of(argument)
     return adapter.region(argument)[1].traits if adapter else None
 
 

@@ -1,79 +1,22 @@
-"""A tensor is metadata over a shared holder. This is that metadata, and the calls that change it.
+"""A tensor is metadata over a shared holder. These are the calls that read and change it.
 
 The calls are those of Paddle's dense_tensor.inl. Each builds a new `Meta` and installs it only
 when nothing can fail any more, so a call that raises leaves the tensor as it was.
 """
 
-import itertools
-import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from phisim import dtypes, words
-from phisim.arguments import brief, integer, one_of, optional_name
+from phisim.arguments import brief, flag, integer, one_of, optional_name
 from phisim.dtypes import DType
 from phisim.errors import InvalidArgument, PreconditionNotMet
 from phisim.memory.device import Device, Stream, as_device
 from phisim.memory.holder import Holder
-from phisim.plans.geometry import Shape, calc_strides, checked_shape, checked_strides, reach
-from phisim.tensors import lod as lods
+from phisim.plans.geometry import Shape, calc_strides, checked_shape, checked_strides
 from phisim.tensors.form import Region, form_of
+from phisim.tensors.meta import LAYOUTS, Meta, VersionCounter, ids
 from phisim.trace import events, recorder
 from phisim.trace.events import TensorInfo
-
-LAYOUTS = (
-    *("ALL_LAYOUT", "NHWC", "NCHW", "NCDHW", "NDHWC", "ONEDNN"),
-    *("SPARSE_COO", "SPARSE_CSR", "PSTRING_UNION", "STRIDED"),
-)
-_ids = itertools.count()
-
-
-class Meta(NamedTuple):
-    holder: Holder | None = None
-    offset: int = 0  # In bytes.
-    shape: Shape | None = None  # None until it is first set.
-    strides: Shape | None = None  # In elements.
-    dtype: str = "float32"
-    layout: str = "NCHW"
-    use_gpudnn: bool = True
-    lod: lods.LoD = ()
-
-    @property
-    def numel(self) -> int:
-        return 0 if self.shape is None else math.prod(self.shape)
-
-    @property
-    def itemsize(self) -> int:
-        return dtypes.named(self.dtype).itemsize
-
-    @property
-    def is_contiguous(self) -> bool:
-        return self.shape is None or self.strides == calc_strides(self.shape)
-
-    @property
-    def span(self) -> tuple[int, int]:
-        """The bytes [start, end) of the holder that the elements lie in."""
-        if self.shape is None or self.strides is None or min(self.shape, default=1) <= 0:
-            return self.offset, self.offset
-        low, high = reach(self.shape, self.strides, self.itemsize)
-        return self.offset + low, self.offset + high
-
-    def fits_in(self, holder: Holder) -> bool:
-        start, end = self.span
-        return start >= 0 and end <= holder.size
-
-
-class VersionCounter:
-    """Counts in-place writes, so that autograd can tell that a saved tensor has changed."""
-
-    __slots__ = ("id", "writes")
-
-    def __init__(self) -> None:
-        self.id = next(_ids)
-        self.writes = 0
-
-    @property
-    def version(self) -> int:
-        return self.writes % 2**32
 
 
 class TensorStorage:
@@ -82,7 +25,7 @@ class TensorStorage:
     __slots__ = ("__weakref__", "_counter", "_id", "_info", "_lender", "_meta", "_name", "_region")
 
     def __init__(self, meta: Meta, name: str | None, counter: VersionCounter | None = None) -> None:
-        self._id = next(_ids)
+        self._id = next(ids)
         self._meta = meta
         self._name = name
         self._counter = counter or VersionCounter()
@@ -254,7 +197,7 @@ class TensorStorage:
         return self._change("set_offset", self.meta._replace(offset=integer(offset, "offset", 0)))
 
     def set_type(self, dtype: Any) -> Self:
-        return self._change("set_type", self.meta._replace(dtype=_dtype_name(dtype)))
+        return self._change("set_type", self.meta._replace(dtype=dtypes.checked_name(dtype)))
 
     def set_layout(self, layout: str) -> Self:
         layout = one_of(layout, "layout", LAYOUTS)
@@ -266,7 +209,7 @@ class TensorStorage:
 
     @use_gpudnn.setter
     def use_gpudnn(self, allowed: bool) -> None:
-        self._change("use_gpudnn", self.meta._replace(use_gpudnn=bool(allowed)))
+        self._change("use_gpudnn", self.meta._replace(use_gpudnn=flag(allowed, "use_gpudnn")))
 
     # Allocation.
 
@@ -291,7 +234,7 @@ class TensorStorage:
         """
         meta = self.meta if shape is None else self._resized(shape)
         if dtype is not None:
-            meta = meta._replace(dtype=_dtype_name(dtype))
+            meta = meta._replace(dtype=dtypes.checked_name(dtype))
         if min(meta.shape or (0,)) < 0:
             raise PreconditionNotMet(
                 f"{self.label} has dims {meta.shape}: resize() it to real sizes."
@@ -351,7 +294,7 @@ class TensorStorage:
         return self._with_holder("reset_holder", self.meta, holder)
 
     def reset_holder_with_type(self, holder: Holder, dtype: Any) -> Self:
-        meta = self.meta._replace(dtype=_dtype_name(dtype))
+        meta = self.meta._replace(dtype=dtypes.checked_name(dtype))
         return self._with_holder("reset_holder_with_type", meta, holder)
 
     def _with_holder(self, action: str, meta: Meta, holder: Any) -> Self:
@@ -373,7 +316,7 @@ class TensorStorage:
         """Take src's holder; also its offset and dtype, unless `only_buffer`. Never its dims."""
         theirs = _meta_of(src)
         meta = self.meta._replace(holder=theirs.holder)
-        if not only_buffer:
+        if not flag(only_buffer, "only_buffer"):
             meta = meta._replace(offset=theirs.offset, dtype=theirs.dtype)
         return self._change("share_buffer_with", meta, src)
 
@@ -443,10 +386,6 @@ class TensorStorage:
         counted = (counter.id, counter.version)
         self._info = TensorInfo._make((self._id, self._name, *layout, *counted, *memory, None))
         return self._info
-
-
-def _dtype_name(dtype: Any) -> str:
-    return dtypes.name_of(dtypes.as_dtype(dtype))
 
 
 def _meta_of(src: Any) -> Meta:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from phisim.arguments import flag
 from phisim.trace.events import Apply, Copy, Event, PoolState
 from phisim.trace.source import caller
 from phisim.trace.trace import Trace
@@ -43,7 +44,7 @@ def record(values: bool = True, observe: bool = False) -> Iterator[Trace]:
     >>> trace.plans[-1]
     <Walk 'merged' over (2, 2): 4 runs of 8 B>
     """
-    recording = _Recording(bool(values), bool(observe))
+    recording = _Recording(flag(values, "values"), flag(observe, "observe"))
     try:
         active.append(recording)
         yield recording.trace

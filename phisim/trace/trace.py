@@ -5,7 +5,9 @@ from collections import Counter
 from typing import TypeVar
 
 from phisim import words
+from phisim.arguments import brief
 from phisim.display import Displayable
+from phisim.errors import InvalidArgument
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk
@@ -25,11 +27,17 @@ class Trace(Displayable):
     """
 
     def __init__(self, events: list[Event] | None = None, default_view: str = "trace") -> None:
+        if not isinstance(events, list | None) or (events and not isinstance(events[0], Event)):
+            raise InvalidArgument(f"A trace is a list of ps.events, not {brief(events)}.")
         self.events: list[Event] = events or []
         self.default_view = default_view
 
     def of(self, event_type: type[E]) -> list[E]:
         """The events of one type, from `ps.events`."""
+        if not (isinstance(event_type, type) and issubclass(event_type, Event)):
+            raise InvalidArgument(
+                f"Expected a type such as ps.events.Copy, not {brief(event_type)}."
+            )
         return [event for event in self.events if isinstance(event, event_type)]
 
     @property

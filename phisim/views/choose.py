@@ -21,7 +21,7 @@ from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk
 from phisim.tensors import values
-from phisim.tensors.adapters import adapter_for_type, as_dense
+from phisim.tensors.adapters import adapter_of, as_dense
 from phisim.tensors.dense import DenseTensor
 from phisim.trace.events import TensorInfo
 from phisim.trace.trace import Trace
@@ -94,7 +94,7 @@ def _scene_of(subject: Any, options: dict[str, Any]) -> Scene:
             return usage.usage_scenes(subject)[0]
         case CopyCost():
             return of_analysis.copy_scene(subject)
-    if adapter_for_type(type(subject)):  # type: ignore[arg-type]
+    if adapter_of(subject):
         return tensor.tensor_scene(_with_values_if_sound(as_dense(subject, "The subject")))
     raise InvalidArgument(
         f"There is no view of {brief(subject)}. ps.show takes a trace, plan, audit, decision, "

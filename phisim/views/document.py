@@ -148,14 +148,12 @@ class _Packer:
         dtype = array.dtype
         if dtype.kind != "f":
             bits = int(np.bitwise_or.reduce(array))
-            zeros = (
-                bits & -bits
-            ).bit_length() - 1  # Sizes and offsets are mostly multiples of 256.
+            # Sizes and offsets are mostly multiples of 256.
+            zeros = (bits & -bits).bit_length() - 1
             array, reference["unit"] = array >> zeros, reference["unit"] * 2**zeros
             dtype = np.result_type(*map(np.min_scalar_type, (array.min(), array.max())))
-            dtype = (
-                np.dtype(np.float64) if dtype.itemsize == 8 else dtype
-            )  # JavaScript's own number.
+            if dtype.itemsize == 8:
+                dtype = np.dtype(np.float64)  # JavaScript's own number.
         data = np.ascontiguousarray(array, dtype.newbyteorder("<"))
         self.buffers += [data, bytes(-data.nbytes % 8)]
         self.length += data.nbytes + -data.nbytes % 8

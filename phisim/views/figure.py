@@ -41,9 +41,7 @@ def render(scene: Scene, step: int, theme: str, kind: str, density: float) -> by
         matplotlib.rc_context({**matplotlib.rcParamsDefault, **_SETTINGS}),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # It is drawn as a box, which says so.
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Its box says so already.
         caption = lettering.wrapped(scene.captions[step], WIDTH - 2 * MARGIN - 24, _CAPTION_SIZE)
         painter = _Painter(scene, step, theme, density, extra_height=22 * len(caption) + 26)
         painter.paint()
@@ -137,16 +135,10 @@ class _Painter:
         colors = self.colors[tones]
         colors[:, 3] = np.where(is_ripe, 1, _FAINT)
         self.draw_shapes(layer.style, boxes, colors)
-        for k in (
-            np.flatnonzero(
-                (boxes[:, 2] > layer.style.label_room)
-                & (boxes[:, 3] > 7)
-                & (is_ripe | (kind == "text"))
-            )
-            if layer.label
-            else ()
-        ):
-            assert layer.label is not None
+        if layer.label is None:
+            return None
+        has_room = (boxes[:, 2] > layer.style.label_room) & (boxes[:, 3] > 7)
+        for k in np.flatnonzero(has_room & (is_ripe | (kind == "text"))):
             x, y, w, h = boxes[k]
             box = {"under": (x, y + 7, w, h - 7), "beside": (x, y, w - 8, h)}.get(
                 kind, (x, y, w, h)

@@ -14,13 +14,13 @@ from phisim.trace.trace import Trace
 from phisim.views.event_index import EventIndex
 from phisim.views.scene import Scene, message_scene
 from phisim.views.scenes import (
+    changes,
     coalescing,
     dispatch,
     history,
     launches,
     lifetimes,
     memory,
-    sharing,
     timeline,
     walk,
 )
@@ -100,7 +100,7 @@ def _tensor_scenes(columns: EventIndex, index: int = 0) -> list[Scene]:
     if not moments:
         return []
     first = integer(index, "index", -len(moments), len(moments) - 1) % len(moments)
-    return [sharing.changes_scene(columns.events, moments, first)]
+    return [changes.changes_scene(columns.events, moments, first)]
 
 
 def _candidates(view: str, columns: EventIndex, options: dict[str, Any]) -> Iterator[Candidate]:

@@ -79,9 +79,8 @@ def move(nbytes: int, streaming: bool = False) -> Any:
     def build(builder: Any, dst: Any, src: Any) -> None:
         width = min(1 << nbytes.bit_length() - 1, 64)
         kind = vector(8, width // 8) if width > 8 else ir.IntType(8 * width)
-        for offset in map(
-            I64, [*range(0, nbytes - width, width), nbytes - width]
-        ):  # The last may overlap.
+        # The last may overlap the one before it.
+        for offset in map(I64, [*range(0, nbytes - width, width), nbytes - width]):
             value = load(builder, builder.add(src, offset), kind)
             store(builder, builder.add(dst, offset), value, streaming)
 

@@ -9,7 +9,6 @@ import hashlib
 import os
 import pickle
 import sys
-import threading
 import types
 from collections.abc import Callable
 from functools import cache
@@ -21,20 +20,13 @@ from numba.misc.appdirs import user_cache_dir
 
 from phisim import files
 from phisim.errors import Error
+from phisim.locks import fork_safe_lock
 from phisim.plans import tiling
 
 # Division by zero gives infinity, as in NumPy. Checking for it would also stop vectorisation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
-_lock = threading.RLock()
-
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit a compiler that another thread was half-way through using.
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+_lock = fork_safe_lock()
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -11,7 +11,7 @@ from phisim.backends.cuda import sources
 from phisim.dtypes import Array
 from phisim.memory.cuda import Card
 from phisim.memory.gpu_stream import GpuQueue
-from phisim.plans.geometry import Shape, calc_strides, ceil_div, memory_order
+from phisim.plans.geometry import Shape, ceil_div, dense_strides_like
 from phisim.plans.loops import Loop
 from phisim.plans.tiling import gpu_tile_side
 from phisim.plans.walk import Walk, make_walk
@@ -130,6 +130,5 @@ def across(
 
 
 def _packed_strides(shape: Shape, like: Shape) -> Shape:
-    order = memory_order(like)
-    strides = calc_strides([shape[axis] for axis in order])
-    return tuple(strides[order.index(axis)] if n > 1 else 0 for axis, n in enumerate(shape))
+    strides = dense_strides_like(shape, like)
+    return tuple(stride if n > 1 else 0 for n, stride in zip(shape, strides, strict=True))

@@ -186,8 +186,7 @@ def _expression(step: Step, program: Program) -> str:
             if (step.op, given) == ("invert", "bool")
             else _FORMS_FOR_INTEGERS.get(step.op, form)
         )
-        if (
-            step.op in _WRAPPING
-        ):  # NumPy's integers wrap around. In C only unsigned ones are sure to.
+        # NumPy's integers wrap around. In C only unsigned ones are sure to.
+        if step.op in _WRAPPING:
             values = [f"(unsigned long long){value}" for value in values]
     return form.format(*values)

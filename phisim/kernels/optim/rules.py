@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from phisim.arguments import brief, real
+from phisim.arguments import brief, flag, real
 from phisim.errors import InvalidArgument
 from phisim.kernels.optim import maths
 from phisim.kernels.optim.optimizer import Optimizer, Options, Update
@@ -32,13 +32,16 @@ class SGD(Optimizer):
         nesterov: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        self.momentum, self.nesterov = real(momentum, "momentum"), bool(nesterov)
+        self.momentum, self.nesterov = real(momentum, "momentum"), flag(nesterov, "nesterov")
         if nesterov and not momentum:
             raise InvalidArgument("nesterov needs a momentum above 0.")
         super().__init__(params, lr, weight_decay, ("velocity",) if momentum else (), **options)
 
     def _rule(self) -> dict[str, Any]:
-        return {"momentum": real(self.momentum, "momentum"), "nesterov": bool(self.nesterov)}
+        return {
+            "momentum": real(self.momentum, "momentum"),
+            "nesterov": flag(self.nesterov, "nesterov"),
+        }
 
     def _update(self, update: Update) -> None:
         update.run(maths.sgd)
@@ -79,9 +82,8 @@ class Adam(_WithMoments):
         **options: Unpack[Options],
     ) -> None:
         self.betas, self.eps = betas, eps
-        super().__init__(
-            params, lr, weight_decay, ("m", "v", "v_max")[: 3 if amsgrad else 2], **options
-        )
+        state = ("m", "v", "v_max") if flag(amsgrad, "amsgrad") else ("m", "v")
+        super().__init__(params, lr, weight_decay, state, **options)
 
     def _update(self, update: Update) -> None:
         update.run(maths.adam, decoupled=self.kernel == "adamw")
@@ -137,7 +139,7 @@ class Lamb(_WithMoments):
         super().__init__(params, lr, weight_decay, ("m", "v"), **options)
 
     def _rule(self) -> dict[str, Any]:
-        return {**super()._rule(), "always_adapt": bool(self.always_adapt)}
+        return {**super()._rule(), "always_adapt": flag(self.always_adapt, "always_adapt")}
 
     def _update(self, update: Update) -> None:
         weight_norm, update_norm = update.run(maths.lamb_moments)

@@ -8,7 +8,7 @@ from phisim import dtypes
 from phisim.kernels.copying import as_element, fill_region
 from phisim.kernels.create import allocate
 from phisim.kernels.lists import Pieces, TensorList
-from phisim.plans.geometry import Shape, calc_strides, memory_order
+from phisim.plans.geometry import Shape, dense_strides_like
 from phisim.plans.packing import plan_packing
 from phisim.tensors.form import Form, form_of
 
@@ -41,11 +41,7 @@ class Group:
 
 def _strides_like(form: Form) -> Shape:
     """Dense strides in the parameter's own memory order, so that a kernel walks both alike."""
-    if form.is_row_major:
-        return form.dense_strides
-    order = memory_order(form.strides)
-    strides = calc_strides([form.shape[axis] for axis in order])
-    return tuple(strides[order.index(axis)] for axis in range(len(order)))
+    return form.dense_strides if form.is_row_major else dense_strides_like(form.shape, form.strides)
 
 
 def group_by_dtype(params: TensorList, state_names: Sequence[str], prefix: str) -> list[Group]:

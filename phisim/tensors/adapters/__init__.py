@@ -36,6 +36,11 @@ def adapter_for_type(kind: type) -> Adapter | None:
     return _DLPACK if hasattr(kind, "__dlpack__") else None
 
 
+def adapter_of(value: Any) -> Adapter | None:
+    """None if the value is not an array."""
+    return adapter_for_type(type(value))  # type: ignore[arg-type]
+
+
 def adapter_for(array: Any, role: str) -> Adapter:
     adapter = adapter_for_type(type(array))  # type: ignore[arg-type]
     if adapter is None:

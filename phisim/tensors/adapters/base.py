@@ -11,7 +11,7 @@ from phisim.dtypes import Array
 from phisim.memory.holder import Holder
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.form import Form, Region
-from phisim.tensors.storage import Meta
+from phisim.tensors.meta import Meta
 
 # A holder keeps its root buffer alive, so the id in a key cannot be reused while the entry exists.
 _holders: WeakValueDictionary[Hashable, Holder] = WeakValueDictionary()

@@ -10,7 +10,7 @@ from phisim.plans.geometry import calc_strides, checked_shape
 from phisim.tensors import dlpack
 from phisim.tensors.adapters.base import Adapter
 from phisim.tensors.form import Region, form_of
-from phisim.tensors.storage import Meta
+from phisim.tensors.meta import Meta
 
 
 class DLPackAdapter(Adapter):
@@ -31,7 +31,7 @@ class DLPackAdapter(Adapter):
             )
         device = as_device("cpu" if tensor.device_type == dlpack.CPU else f"gpu:{tensor.device_id}")
         kind = dlpack.TYPE_NAMES.get(tensor.type_code, f"code {tensor.type_code}, ")
-        dtype = dtypes.name_of(dtypes.as_dtype(kind if kind == "bool" else f"{kind}{tensor.bits}"))
+        dtype = dtypes.checked_name(kind if kind == "bool" else f"{kind}{tensor.bits}")
         shape = checked_shape(tensor.shape[: tensor.ndim] if tensor.ndim else ())
         strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else calc_strides(shape)
 

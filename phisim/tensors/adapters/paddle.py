@@ -71,5 +71,5 @@ def _place(array: Any) -> str:
 
 @lru_cache(maxsize=2**14)
 def _form(shape: Shape, strides: Shape, dtype: Any, place: str) -> Form:
-    name = dtypes.name_of(dtypes.as_dtype(str(dtype).removeprefix("paddle.")))
+    name = dtypes.checked_name(str(dtype).removeprefix("paddle."))
     return form_of(checked_shape(shape), strides, name, place)

@@ -118,7 +118,7 @@ def _place(device: Any) -> str:
 
 @lru_cache(maxsize=2**14)
 def _form(shape: Shape, strides: Shape, dtype: Any, device: Any) -> Form:
-    name = dtypes.name_of(dtypes.as_dtype(str(dtype).removeprefix("torch.")))
+    name = dtypes.checked_name(str(dtype).removeprefix("torch."))
     return form_of(
         checked_shape(shape), strides, name, "cpu" if device == "cpu" else _place(device)
     )

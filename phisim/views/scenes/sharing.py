@@ -3,57 +3,24 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-import numpy as np
-
 from phisim import words
 from phisim.analysis.arrays import NO_COUNTER, Overlap
 from phisim.analysis.overlaps import byte_ranges, shared_ranges
 from phisim.memory.ranges import Ranges
-from phisim.trace import events
-from phisim.trace.events import Event, TensorInfo
+from phisim.trace.events import TensorInfo
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Panel, Scene, message_scene
-from phisim.views.scenes.sources import Names, code_line
+from phisim.views.scenes.sources import Names
 
 VIEW = "Tensors"
-_MOST_ROWS, _MOST_STEPS = 11, 200
+_MOST_ROWS, MOST_STEPS = 11, 200
 _MOST_EXACT_CELLS = 2**24
 _ROW = 28
 _LEFT, _WIDE = 262, 520
 _RIGHT = _LEFT + _WIDE + 10
-_SAYS = {
-    "new": "{name} is a new {what}{holder}.",
-    "wrap": (
-        "{name} wraps another library's {what}, from byte {offset} of its buffer. Nothing is"
-        " copied."
-    ),
-    "copy": "{name} is a copy of the tensor object: the same holder and the same version counter.",
-    "view": (
-        "{name} is a view of {other}'s holder from byte {offset}, with strides {strides} and"
-        " {counter} version counter."
-    ),
-    "share": "{name} now shares {other}'s holder from byte {offset}.",
-    "share_data_type_with": "{name} takes {other}'s dtype. No byte is converted.",
-    "share_inplace_version_counter_with": "{name} now shares {other}'s version counter.",
-    "mutable_data": "{name} {note}.",
-    "drop": "{name} lets go of its holder.",
-    "reset": "{name} looks at another holder through the same dims and offset.",
-    "other": (
-        "{action} makes {name} {what} at offset {offset}, with strides {strides}. No memory"
-        " changes."
-    ),
-}
-_SAYS_AS = {
-    **dict.fromkeys(("index", "transpose", "as_strided", "slice", "check_memory_continue"), "view"),
-    **dict.fromkeys(
-        ("share_buffer_with", "share_data_with", "share_data_no_check_with", "rebind"), "share"
-    ),
-    **dict.fromkeys(("clear", "move_memory_holder"), "drop"),
-    **dict.fromkeys(("reset_holder", "reset_holder_with_type"), "reset"),
-}
 
 
-class _Drawing:
+class Drawing:
     """Draws, for one step, some tensors under their holders. Each holder gets the full width."""
 
     def __init__(self) -> None:
@@ -67,9 +34,9 @@ class _Drawing:
         """Returns how many tensors there was room for."""
         by_holder: dict[int | None, list[TensorInfo]] = {}
         for count, tensor in enumerate(tensors):
-            if count + len(by_holder) + (_buffer(tensor) not in by_holder) >= _MOST_ROWS:
+            if count + len(by_holder) + (buffer_of(tensor) not in by_holder) >= _MOST_ROWS:
                 break
-            by_holder.setdefault(_buffer(tensor), []).append(tensor)
+            by_holder.setdefault(buffer_of(tensor), []).append(tensor)
         row, during = 0, {"start": step, "stop": step + 1}
         for _, sharers in sorted(
             by_holder.items(), key=lambda item: self.holders.setdefault(item[0], len(self.holders))
@@ -88,7 +55,7 @@ class _Drawing:
             self.page.text(MARGIN, y + 15, 240, "No holder", font="bold", **during)
             return
         title = (
-            f"Holder {self.holders[_buffer(first)]}: {words.size(first.holder_size)} on"
+            f"Holder {self.holders[buffer_of(first)]}: {words.size(first.holder_size)} on"
             f" {first.place}"
         )
         self.page.text(MARGIN, y + 15, 240, title, font="bold", **during)
@@ -189,7 +156,7 @@ class _Drawing:
         return scene
 
 
-def _buffer(tensor: TensorInfo) -> int | None:
+def buffer_of(tensor: TensorInfo) -> int | None:
     """What tensors that share memory have in common. Two libraries may each hold one buffer."""
     is_foreign = tensor.holder_id is not None and tensor.chunk is None and tensor.holder_size
     return -tensor.holder_address if is_foreign else tensor.holder_id
@@ -206,19 +173,19 @@ def _scaled(
 
 def snapshot_scene(tensors: Sequence[TensorInfo]) -> Scene:
     """Some tensors as they are now. If they do not fit on one page, each step is a page."""
-    holders = {_buffer(tensor) for tensor in tensors} - {None}
+    holders = {buffer_of(tensor) for tensor in tensors} - {None}
     summary = f"{words.count(len(tensors), 'tensor')}, {words.count(len(holders), 'holder')}"
     if counters := {tensor.counter_id for tensor in tensors} - {NO_COUNTER}:
         summary += f", {words.count(len(counters), 'version counter')}"
     if not tensors:
         return message_scene(VIEW, summary, summary, "The list is empty.")
-    drawing, drawn = _Drawing(), 0
+    drawing, drawn = Drawing(), 0
     captions: list[str] = []
     order = {
-        buffer: position for position, buffer in enumerate(dict.fromkeys(map(_buffer, tensors)))
+        buffer: position for position, buffer in enumerate(dict.fromkeys(map(buffer_of, tensors)))
     }
-    tensors = sorted(tensors, key=lambda tensor: order[_buffer(tensor)])
-    while drawn < len(tensors) and len(captions) < 2 * _MOST_STEPS:
+    tensors = sorted(tensors, key=lambda tensor: order[buffer_of(tensor)])
+    while drawn < len(tensors) and len(captions) < 2 * MOST_STEPS:
         page = tensors[drawn : drawn + _MOST_ROWS]
         page = page[: drawing.draw(len(captions), page)]
         which = f"Tensors {drawn + 1:,} to {drawn + len(page):,} of {len(tensors):,}. " * (
@@ -238,7 +205,7 @@ def _about_sharing(tensors: Sequence[TensorInfo], names: Names) -> str:
     pairs = [
         (a, b)
         for a, b in combinations(tensors, 2)
-        if a.holder_id is not None and _buffer(a) == _buffer(b)
+        if a.holder_id is not None and buffer_of(a) == buffer_of(b)
     ]
     if not pairs:
         return "No two of these share a holder."
@@ -254,102 +221,3 @@ def _about_sharing(tensors: Sequence[TensorInfo], names: Names) -> str:
         f" overlap{'s' * (len(overlapping) == 2)}." * (len(overlapping) > 1)
     )
     return Overlap((a, b), _MOST_EXACT_CELLS).describe("holder") + more
-
-
-def changes_scene(trace_events: Sequence[Event], moments: Sequence[int], first: int = 0) -> Scene:
-    """How sharing and versions change, from change number `first`. `moments` are their events."""
-    drawing, captions, focus = _Drawing(), [], []
-    known: dict[int, TensorInfo] = {}  # In order of their last change.
-    shown = moments[first : first + _MOST_STEPS]
-    for step, moment in enumerate(moments[: first + _MOST_STEPS], -first):
-        event = trace_events[moment]
-        if isinstance(event, events.TensorChange):
-            touched = [info for info in (event.other, event.tensor) if info]
-            captions.append(_about_change(event, drawing.names))
-        else:
-            assert isinstance(event, events.VersionChange)
-            versions = dict(zip(event.counter_ids, event.versions, strict=True))
-            touched = [
-                t._replace(version=versions[t.counter_id])
-                for t in known.values()
-                if t.counter_id in versions
-            ]
-            captions.append(_about_versions(event, touched, drawing.names))
-        for info in touched:
-            known.pop(info.id, None)
-            known[info.id] = info
-        if step < 0:
-            captions.pop()
-            continue
-        # The tensors on the holders that were just touched come first, and then the latest others.
-        latest = list(reversed(known.values()))
-        buffers = set(map(_buffer, touched))
-        drawing.draw(step, sorted(latest, key=lambda tensor: _buffer(tensor) not in buffers))
-        style = {"font": "mono", "size": 13, "start": step, "stop": step + 1}
-        drawing.page.text(
-            MARGIN, 13, WIDTH - 2 * MARGIN, code_line(event.source), palette.MUTED, **style
-        )
-        is_write = isinstance(event, events.VersionChange)
-        focus.append(
-            -1
-            if not touched
-            else (
-                2 * drawing.counters.get(touched[-1].counter_id, -1) + 1
-                if is_write
-                else 2 * touched[-1].id
-            )
-        )
-
-    summary = words.count(len(moments), "change")
-    cut = (
-        f"Changes {first:,} to {first + len(shown) - 1:,} are drawn. For others, pass index=n to"
-        " ps.show."
-        if len(shown) < len(moments)
-        else "The tensors that changed last are drawn." * (len(known) > 5)
-    )
-    scene = drawing.scene(f"{summary} to sharing and versions", summary, captions, cut)
-    scene.focus, scene.moments = np.array(focus), shown
-    return scene
-
-
-def _about_change(change: events.TensorChange, names: Names) -> str:
-    tensor, other = change.tensor, change.other
-    action = _SAYS_AS.get(change.action, change.action)
-    if (
-        action in ("view", "share")
-        and other
-        and (tensor.holder_id is None or tensor.holder_id != other.holder_id)
-    ):
-        return f"{names(tensor)} is empty, so it shares no memory with {names(other)}."
-    holder = (
-        f", in a holder of {words.size(tensor.holder_size)} on {tensor.place}"
-        if tensor.place
-        else ", with no holder yet"
-    )
-    return _SAYS.get(action, _SAYS["other"]).format(
-        other=names(other) if other else "",
-        name=names(tensor),
-        action=change.action,
-        note=change.note,
-        what=words.typed_shape(tensor.dtype, tensor.shape),
-        holder=holder,
-        offset=f"{tensor.offset:,}",
-        strides=tensor.strides,
-        counter="the same" if other and other.counter_id == tensor.counter_id else "a fresh",
-    )
-
-
-def _about_versions(change: events.VersionChange, affected: list[TensorInfo], names: Names) -> str:
-    written = words.listing([name or "a tensor" for name in change.names], most=3)
-    if len(change.versions) > 1:
-        return (
-            f"Line {change.source.line} writes {written}, so each of their version counters goes up"
-            " by one."
-        )
-    sharers = f" {words.listing(list(map(names, affected)), most=3)} share that counter." * (
-        len(affected) > 1
-    )
-    return (
-        f"Line {change.source.line} writes {written}, so its counter goes to version"
-        f" {change.versions[0]}.{sharers}"
-    )

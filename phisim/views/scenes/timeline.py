@@ -15,23 +15,24 @@ from phisim.views.text import Lookup, Text
 
 VIEW = "Trace"
 _LEFT, _MOST_ROWS, _ROW, _LANE, _CHIP = 104, 10, 26, 16, 61
+_NO_LANE, _MEMORY, _TENSORS, _WALK, _PACKING, _LAUNCHES, _DISPATCH = range(-1, 6)
 # Each kind of event: its lane, and what a caption calls it.
 KINDS: dict[type, tuple[int, str]] = {
-    events.Dispatch: (5, "dispatch"),
-    events.Reserve: (0, "new chunk"),
-    events.Allocate: (0, "allocation"),
-    events.OutOfMemory: (0, "failed allocation"),
-    events.Copy: (2, "copy"),
-    events.Coalesce: (3, "packing"),
-    events.ContinuityCheck: (3, "continuity check"),
-    events.Apply: (4, "multi-tensor kernel"),
-    events.TensorChange: (1, "tensor change"),
-    events.VersionChange: (1, "version change"),
-    events.Free: (0, "free"),
-    events.Release: (0, "released chunk"),
-    events.Synchronize: (0, "synchronization"),
-    events.Note: (-1, "note"),
-    events.PoolState: (-1, ""),
+    events.Dispatch: (_DISPATCH, "dispatch"),
+    events.Reserve: (_MEMORY, "new chunk"),
+    events.Allocate: (_MEMORY, "allocation"),
+    events.OutOfMemory: (_MEMORY, "failed allocation"),
+    events.Copy: (_WALK, "copy"),
+    events.Coalesce: (_PACKING, "packing"),
+    events.ContinuityCheck: (_PACKING, "continuity check"),
+    events.Apply: (_LAUNCHES, "multi-tensor kernel"),
+    events.TensorChange: (_TENSORS, "tensor change"),
+    events.VersionChange: (_TENSORS, "version change"),
+    events.Free: (_MEMORY, "free"),
+    events.Release: (_MEMORY, "released chunk"),
+    events.Synchronize: (_MEMORY, "synchronization"),
+    events.Note: (_NO_LANE, "note"),
+    events.PoolState: (_NO_LANE, ""),
 }
 LANES = ("Memory", "Tensors", "Stride walk", "Coalescing", "Launches", "Dispatch")
 _CHIPS = ("memory", "tensors", "walk", "packing", "launches", "dispatch")
@@ -155,7 +156,7 @@ def _runs(call: Array, moments: Array) -> tuple[Array, Array, Array]:
 
 def _busiest(index: EventIndex, lane_of_event: Array) -> int:
     """The last call that reaches the furthest mechanism makes the most telling still picture."""
-    rank = np.where(lane_of_event == LANES.index("Dispatch"), -1, lane_of_event)
+    rank = np.where(lane_of_event == _DISPATCH, _NO_LANE, lane_of_event)
     return int(index.call[np.flatnonzero(rank == rank.max())[-1]])
 
 

@@ -1,0 +1,149 @@
+"""The tensors view of a trace: how sharing and versions change, step by step."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from phisim import words
+from phisim.trace import events
+from phisim.trace.events import Event, TensorInfo
+from phisim.views import palette
+from phisim.views.scene import MARGIN, WIDTH, Scene
+from phisim.views.scenes.sharing import MOST_STEPS, Drawing, buffer_of
+from phisim.views.scenes.sources import Names, code_line
+
+_LOOK_BACK = 2000  # Tensors that changed before so many others are not drawn.
+_SAYS = {
+    "new": "{name} is a new {what}{holder}.",
+    "wrap": (
+        "{name} wraps another library's {what}, from byte {offset} of its buffer. Nothing is"
+        " copied."
+    ),
+    "copy": "{name} is a copy of the tensor object: the same holder and the same version counter.",
+    "view": (
+        "{name} is a view of {other}'s holder from byte {offset}, with strides {strides} and"
+        " {counter} version counter."
+    ),
+    "share": "{name} now shares {other}'s holder from byte {offset}.",
+    "share_data_type_with": "{name} takes {other}'s dtype. No byte is converted.",
+    "share_inplace_version_counter_with": "{name} now shares {other}'s version counter.",
+    "mutable_data": "{name} {note}.",
+    "drop": "{name} lets go of its holder.",
+    "reset": "{name} looks at another holder through the same dims and offset.",
+    "other": (
+        "{action} makes {name} {what} at offset {offset}, with strides {strides}. No memory"
+        " changes."
+    ),
+}
+_SAYS_AS = {
+    **dict.fromkeys(("index", "transpose", "as_strided", "slice", "check_memory_continue"), "view"),
+    **dict.fromkeys(
+        ("share_buffer_with", "share_data_with", "share_data_no_check_with", "rebind"), "share"
+    ),
+    **dict.fromkeys(("clear", "move_memory_holder"), "drop"),
+    **dict.fromkeys(("reset_holder", "reset_holder_with_type"), "reset"),
+}
+
+
+def changes_scene(trace_events: Sequence[Event], moments: Sequence[int], first: int = 0) -> Scene:
+    """How sharing and versions change, from change number `first`. `moments` are their events."""
+    drawing, captions, focus = Drawing(), [], []
+    known: dict[int, TensorInfo] = {}  # In order of their last change.
+    users: dict[int, set[int]] = defaultdict(set)  # The tensors that have ever had each counter.
+    shown = moments[first : first + MOST_STEPS]
+    for step, moment in enumerate(moments[: first + MOST_STEPS], -first):
+        event = trace_events[moment]
+        if isinstance(event, events.TensorChange):
+            touched = [info for info in (event.other, event.tensor) if info]
+            captions.append(_about_change(event, drawing.names))
+        else:
+            assert isinstance(event, events.VersionChange)
+            versions = dict(zip(event.counter_ids, event.versions, strict=True))
+            touched = [
+                known[tensor_id]._replace(version=version)
+                for counter, version in versions.items()
+                for tensor_id in sorted(users[counter])
+                if known[tensor_id].counter_id == counter
+            ]
+            captions.append(_about_versions(event, touched, drawing.names))
+        for info in touched:
+            known.pop(info.id, None)
+            known[info.id] = info
+            users[info.counter_id].add(info.id)
+        if step < 0:
+            captions.pop()
+            continue
+        # The tensors on the holders that were just touched come first, and then the latest others.
+        latest = list(islice(reversed(known.values()), _LOOK_BACK))
+        buffers = set(map(buffer_of, touched))
+        drawing.draw(step, sorted(latest, key=lambda tensor: buffer_of(tensor) not in buffers))
+        style = {"font": "mono", "size": 13, "start": step, "stop": step + 1}
+        drawing.page.text(
+            MARGIN, 13, WIDTH - 2 * MARGIN, code_line(event.source), palette.MUTED, **style
+        )
+        is_write = isinstance(event, events.VersionChange)
+        focus.append(
+            -1
+            if not touched
+            else (
+                2 * drawing.counters.get(touched[-1].counter_id, -1) + 1
+                if is_write
+                else 2 * touched[-1].id
+            )
+        )
+
+    summary = words.count(len(moments), "change")
+    cut = (
+        f"Changes {first:,} to {first + len(shown) - 1:,} are drawn. For others, pass index=n to"
+        " ps.show."
+        if len(shown) < len(moments)
+        else "The tensors that changed last are drawn." * (len(known) > 5)
+    )
+    scene = drawing.scene(f"{summary} to sharing and versions", summary, captions, cut)
+    scene.focus, scene.moments = np.array(focus), shown
+    return scene
+
+
+def _about_change(change: events.TensorChange, names: Names) -> str:
+    tensor, other = change.tensor, change.other
+    action = _SAYS_AS.get(change.action, change.action)
+    if (
+        action in ("view", "share")
+        and other
+        and (tensor.holder_id is None or tensor.holder_id != other.holder_id)
+    ):
+        return f"{names(tensor)} is empty, so it shares no memory with {names(other)}."
+    holder = (
+        f", in a holder of {words.size(tensor.holder_size)} on {tensor.place}"
+        if tensor.place
+        else ", with no holder yet"
+    )
+    return _SAYS.get(action, _SAYS["other"]).format(
+        other=names(other) if other else "",
+        name=names(tensor),
+        action=change.action,
+        note=change.note,
+        what=words.typed_shape(tensor.dtype, tensor.shape),
+        holder=holder,
+        offset=f"{tensor.offset:,}",
+        strides=tensor.strides,
+        counter="the same" if other and other.counter_id == tensor.counter_id else "a fresh",
+    )
+
+
+def _about_versions(change: events.VersionChange, affected: list[TensorInfo], names: Names) -> str:
+    written = words.listing([name or "a tensor" for name in change.names], most=3)
+    if len(change.versions) > 1:
+        return (
+            f"Line {change.source.line} writes {written}, so each of their version counters goes up"
+            " by one."
+        )
+    sharers = f" {words.listing(list(map(names, affected)), most=3)} share that counter." * (
+        len(affected) > 1
+    )
+    return (
+        f"Line {change.source.line} writes {written}, so its counter goes to version"
+        f" {change.versions[0]}.{sharers}"
+    )
