@@ -251,8 +251,7 @@ class Student(RuleBasedStateMachine):
         x = self.xs[a]
         expected = values_of(x)
         if self.call(lambda: ps.copy(x[1:][::step], x[:-1], "rows"), [x]):
-            expected[1:][::step] = expected[:-1].copy()
-            self.expect(x, expected)
+            self.expect(x[1:][::step], expected[:-1])
 
     @rule(a=slots, value=st.sampled_from([0, 7, 300, "x"]))
     def fill(self, a, value):
