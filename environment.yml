@@ -5,17 +5,17 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - numpy>=2.1
+  - numpy>=2.1.1
   - numba>=0.61
   - ml_dtypes>=0.5
   - matplotlib-base>=3.9
   - jupyterlab>=4.2
-  - ipywidgets>=8.1
+  - ipywidgets>=8.1.4
   - anywidget>=0.9.18
   - hypothesis>=6.100
-  - typer>=0.15
+  - typer>=0.18
   - rich>=13
-  - safetensors>=0.5
+  - safetensors>=0.6.1
   # For an NVIDIA GPU, remove the # from the next line.
   # - cupy>=14
   - pip
