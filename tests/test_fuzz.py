@@ -337,7 +337,7 @@ def with_one_change(kind, path, value):
     ("kind", "path", "value", "cause"),
     [
         ("Source", [3], 2**63, "not well formed"),
-        ("Note", [1], -1, "not well formed"),
+        ("Note", [1], False, "not well formed"),
         ("ParsedKey", [5], "abc", "not well formed"),
         ("LaunchPlan", [2], 0, "chunk_size must be at least 1"),
         ("Reserve", [2], -1, "no earlier record describes"),
@@ -358,6 +358,7 @@ def with_one_change(kind, path, value):
         ("Walk", [4], 0, "out of range"),
         ("Walk", [7], 1, "do not follow"),
         ("tiled", [8, 0], 0, "tile"),
+        ("tiled", [6, 0, 0], 2**63 - 1, "do not follow"),
         ("Copy", [2], [], "one walk for each"),
         ("Copy", [4, 0, 16], ["1"], "values"),
         ("Packing", [2], [], "one slot for each"),

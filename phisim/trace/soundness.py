@@ -174,8 +174,8 @@ def _check_walk(walk: Walk) -> None:
         # Any tile is sound, and any order of loops: the best ones may change between versions.
         if tile := walk.tile:
             has_loops = tile.row_loops + tile.column_loops <= len(walk.loops)
-            is_sized = min(tile) > 0 and tile.rows * tile.columns <= 2**32
-            _require(has_loops and is_sized and walk.nbytes, "has a tile that does not fit")
+            is_sized = min(tile) > 0 and tile.rows * tile.columns <= 2**32 and all(walk.shape)
+            _require(has_loops and is_sized, "has a tile that does not fit")
         found = replace(found, strategy="merged", tile=None)
     planned = make_walk(*layouts, walk.itemsize, "rows" if walk.strategy == "rows" else "merged")
     if walk.tile and sorted(found.loops) == sorted(planned.loops):
