@@ -38,33 +38,67 @@ class Error(Exception):
 
 
 class InvalidArgument(Error, ValueError):
-    """An argument has the wrong type, dtype, shape, place or value."""
+    """An argument has the wrong type, dtype, shape, place or value.
+
+    >>> ps.empty(-1)
+    Traceback (most recent call last):
+    phisim.errors.InvalidArgument: each entry of shape must be at least 0, not -1.
+    """
 
 
 class OutOfRange(Error, IndexError):
-    """An index or a byte range lies outside what it refers to."""
+    """An index or a byte range lies outside what it refers to.
+
+    >>> ps.empty(3, name="x")[3]
+    Traceback (most recent call last):
+    phisim.errors.OutOfRange: Index 3 is outside axis 0 of 'x', of size 3.
+    """
 
 
 class PreconditionNotMet(Error, RuntimeError):
-    """A tensor is not in a state that allows the call: it has no memory, say."""
+    """A tensor is not in a state that allows the call: it has no memory, say.
+
+    >>> ps.DenseTensor(name="x").numpy()
+    Traceback (most recent call last):
+    phisim.errors.PreconditionNotMet: 'x' has no holder yet. Call mutable_data(place).
+    """
 
 
 class NotFound(Error, LookupError):
-    """No kernel, model or file matches the name or key."""
+    """No kernel, model or file matches the name or key.
+
+    >>> ps.load("gone")
+    Traceback (most recent call last):
+    phisim.errors.NotFound: Cannot read gone: No such file or directory.
+    """
 
 
 class ResourceExhausted(Error, MemoryError):
     """A pool is out of memory, or a disk is out of space.
 
     For a pool, `report` has the figures: `requested`, `free_total`, `largest_hole` and `pins`.
+
+    >>> ps.device("sim", capacity=0).allocate(1)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    phisim.errors.ResourceExhausted: Out of memory on sim: a request needs 1 B, ...
     """
 
     report: Any = None
 
 
 class Unavailable(Error, RuntimeError):
-    """A device, a library or a file cannot be used on this machine."""
+    """A device, a library or a file cannot be used on this machine.
+
+    >>> ps.device("gpu:999")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    phisim.errors.Unavailable: ... Use 'sim', which behaves like a GPU on any machine.
+    """
 
 
 class Mismatch(Error, AssertionError):
-    """`ps.validate` found a result that differs from the expected one."""
+    """`ps.validate` found a result that differs from the expected one.
+
+    >>> ps.validate(np.ones(2), np.ones(3))
+    Traceback (most recent call last):
+    phisim.errors.Mismatch: The result is float64[2], but float64[3] was expected.
+    """

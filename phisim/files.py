@@ -56,5 +56,6 @@ def writing(path: Any, make_folders: bool = False) -> Iterator[BinaryIO]:
 
 
 def _explained(error: OSError, what: str) -> Error:
-    kinds = {errno.ENOENT: NotFound, errno.ENOSPC: ResourceExhausted, errno.EISDIR: InvalidArgument}
+    kinds: dict[int, type[Error]] = {errno.ENOENT: NotFound, errno.EISDIR: InvalidArgument}
+    kinds |= dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), ResourceExhausted)
     return kinds.get(error.errno or 0, Unavailable)(f"{what}: {error.strerror or error}.")

@@ -305,13 +305,11 @@ class Student(RuleBasedStateMachine):
     @rule(a=slots, b=slots, is_fresh=st.booleans())
     def step(self, a, b, is_fresh):
         """With the optimizer from earlier, whatever has happened to its parameters since."""
+        if is_fresh or self.optimizer is None:
+            self.make_optimizer(a, a, count=1)
         params, optimizer = self.params, self.optimizer
-        if is_fresh or optimizer is None:
-            params = [self.xs[a]]
-            try:
-                optimizer = ps.optim.SGD(params, lr=0.5)
-            except ps.Error:
-                return
+        if optimizer is None:
+            return
         weight, gradient = values_of(params[0]), values_of(self.xs[b])
         stepped = self.call(lambda: optimizer.step([self.xs[b], None][: len(params)]), params[:1])
         # A float16 has a master copy, which has more digits than can be seen here.

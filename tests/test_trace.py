@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import gzip
 import json
@@ -213,3 +214,29 @@ def test_importing_and_small_jobs_need_only_numpy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert (found.stdout.split(), found.stderr) == (["phisim"], "")
+
+
+def test_a_trace_that_begins_inside_an_allocation_still_opens(tmp_path, monkeypatch):
+    pool, recording = ps.AutoGrowthPool(), contextlib.ExitStack()
+    reserve, traces = pool.source.reserve, []
+
+    def begin_recording(*arguments):  # As another thread might, at just this moment.
+        traces.append(recording.enter_context(ps.record()))
+        return reserve(*arguments)
+
+    monkeypatch.setattr(pool.source, "reserve", begin_recording)
+    with recording:
+        pool.free(pool.allocate(1))
+    traces[0].save(tmp_path / "run")
+    assert [type(e) for e in ps.load(tmp_path / "run").events] == [
+        ps.events.PoolState,
+        ps.events.Free,
+    ]
+
+
+def test_what_no_trace_could_hold_is_refused():
+    pool = ps.AutoGrowthPool(source=ps.Ledger())
+    with pytest.raises(ps.ResourceExhausted):
+        [pool.allocate(2**60) for _ in range(5)]
+    with pytest.raises(ps.InvalidArgument, match="64-bit"):
+        ps.empty(4).as_strided((0, 2), (2**60, 1))

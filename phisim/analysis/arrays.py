@@ -101,7 +101,15 @@ class CopyCost(Displayable):
 
 
 class ArrayReport(Displayable):
-    """See `ps.explain_arrays`. It holds addresses and layouts, and keeps no array alive."""
+    """See `ps.explain_arrays`. It holds addresses and layouts, and keeps no array alive.
+
+    >>> flat = np.zeros(8)
+    >>> report = ps.explain_arrays({"a": flat[:4], "b": flat[4:]})
+    >>> report.shared, report.overlaps, report.flat.is_whole
+    ([['a', 'b']], [], True)
+    >>> len(report.copy_cost("a", "b").walk), report.first_copy.needs_temporary
+    (1, False)
+    """
 
     def __init__(self, tensors: list[TensorInfo], read_only: set[int]) -> None:
         self.tensors, self._read_only = tensors, read_only

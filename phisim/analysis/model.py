@@ -53,7 +53,12 @@ class PresetResult:
 
 
 class ModelPlan(Displayable):
-    """See `ps.plan_model`. A launch takes one dtype, so each dtype's tensors are a list apart."""
+    """See `ps.plan_model`. A launch takes one dtype, so each dtype's tensors are a list apart.
+
+    >>> plan = ps.plan_model([(6,), (3,), (0,)])
+    >>> plan.loses_work, plan.as_dict()["elements"], plan.audit("pytorch-4").problems
+    (True, 9, [])
+    """
 
     def __init__(
         self, tensors: list[Tensor], presets: list[Preset], shards: int, sharding: str
@@ -135,7 +140,9 @@ class ModelPlan(Displayable):
     def audit(self, preset: str, rank: int = 0, dtype: str | None = None) -> Audit:
         """One planner's launches and problems on one rank, by default for the first dtype."""
         chosen = self._presets[one_of(preset, "preset", self._presets)]
-        group = self.groups[one_of(dtype or next(iter(self.groups)), "dtype", self.groups)]
+        group = self.groups[
+            one_of(next(iter(self.groups)) if dtype is None else dtype, "dtype", self.groups)
+        ]
         rank = integer(rank, "rank", 0, self.shards - 1)
         return chosen.audit(_Shares(group, self.shards, self.sharding).lengths(rank))
 

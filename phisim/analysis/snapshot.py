@@ -52,6 +52,13 @@ class Snapshot(Displayable):
 
     Where a method takes a `device`, the default is `snapshot.device`: the one that ran out of
     memory, or else the one with the highest peak.
+
+    >>> with ps.record() as trace:
+    ...     block = ps.CachingPool().allocate(1000)
+    >>> ps.save_snapshot(trace, "memory.pickle")
+    >>> snapshot = ps.load_snapshot("memory.pickle")
+    >>> snapshot.trace(), snapshot.report().at_peak.rounding, snapshot.replay(capacity="1MiB").fits
+    (<Trace: 1 allocation, 0 copies, 0 launches, 0 dispatches>, 24, False)
     """
 
     def __init__(self, recordings: list[Recording]) -> None:

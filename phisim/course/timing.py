@@ -8,6 +8,9 @@ def print_timings(jobs: Mapping[str, Callable[[], object]], rounds: int = 5) -> 
     """Print each job's best time. The jobs take turns, so that a busy moment hits them alike.
 
     The best leaves out the first round's compiling.
+
+    >>> print_timings({"sum": lambda: sum(range(100))})  # doctest: +ELLIPSIS
+    sum  ... ms
     """
     times = [[timeit.timeit(job, number=1) for job in jobs.values()] for _ in range(rounds)]
     width = max(map(len, jobs))

@@ -19,7 +19,14 @@ _switches: ContextVar[tuple[Place, ...]] = ContextVar("current_custom_devices", 
 
 @dataclass(frozen=True)
 class DeviceContext:
-    """A kernel's first argument. Outputs belong on `context.place`."""
+    """A kernel's first argument. Outputs belong on `context.place`.
+
+    >>> @ps.register_kernel("where_am_i", "GPU")
+    ... def where_am_i(context, x):
+    ...     return context.place
+    >>> ps.call_kernel("where_am_i", ps.empty(1, place="sim"))
+    Device('sim')
+    """
 
     place: Device
 

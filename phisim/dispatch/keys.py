@@ -23,7 +23,8 @@ _BACKEND_OF_PLACE = {
 
 
 def backend_of(place: Any) -> str:
-    """
+    """The backend that runs kernels on a place.
+
     >>> ps.dispatch.backend_of("sim"), ps.dispatch.backend_of("custom:npu:1")
     ('GPU', 'custom:npu')
     """
@@ -39,7 +40,8 @@ def bit(backend: str) -> int:
 
 
 def count_leading_zeros(bits: int) -> int:
-    """
+    """The zeros above the highest bit of a 32-bit backend set.
+
     >>> ps.dispatch.count_leading_zeros(0b1100)
     28
     """
@@ -47,7 +49,11 @@ def count_leading_zeros(bits: int) -> int:
 
 
 def has_allocation(tensor: Any) -> bool:
-    """Whether the tensor has a holder, even one of 0 bytes."""
+    """Whether the tensor has a holder, even one of 0 bytes.
+
+    >>> ps.dispatch.has_allocation(ps.empty(0)), ps.dispatch.has_allocation(ps.DenseTensor())
+    (True, False)
+    """
     return checked_traits(tensor).place is not None
 
 

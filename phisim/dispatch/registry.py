@@ -58,7 +58,8 @@ class Registry:
         self.kernels.setdefault(name, {})[key] = kernel
 
     def keys(self, name: str) -> list[KernelKey]:
-        return list(self.kernels.get(name, ()))
+        """The keys that a name is registered under."""
+        return list(self.kernels.get(str(name), ()))
 
     def is_built_in(self, name: str) -> bool:
         return any(kernel.built_in for kernel in self.kernels.get(name, {}).values())
@@ -74,13 +75,21 @@ _PHISIM = Registry("phisim")
 
 
 def phisim_registry() -> Registry:
-    """The kernels that really run: phisim's own, and those from `ps.register_kernel`."""
+    """The kernels that really run: phisim's own, and those from `ps.register_kernel`.
+
+    >>> "strided_copy" in ps.dispatch.phisim_registry().kernels
+    True
+    """
     return _PHISIM
 
 
 @cache
 def paddle_registry() -> Registry:
-    """The keys that the CPU build of PaddlePaddle 3.3.1 registers. They can only be looked up."""
+    """The keys that the CPU build of PaddlePaddle 3.3.1 registers. They can only be looked up.
+
+    >>> {key.backend for key in ps.dispatch.paddle_registry().keys("abs")} >= {"CPU"}
+    True
+    """
     listing = json.loads((resources.files("phisim") / "data/paddle_kernels.json").read_bytes())
     registry, no_function = Registry("paddle"), Kernel()
     for name, variants in listing["kernels"].items():

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from phisim.explore.explorer import Explorer
 
+__all__ = ["allocator", "coalescing", "dispatch", "launches", "strides"]
+
 
 def strides(**settings: Any) -> "Explorer":
     """Copy between two layouts: shape, src_strides, dst_strides, src_start, buffer, dtype,

@@ -1,5 +1,6 @@
 """Multi-tensor apply with the blocks written in Python, to see what each one is told."""
 
+import inspect
 import time
 from collections.abc import Callable
 from typing import Any
@@ -24,14 +25,26 @@ class Launcher:
 
     def launch(self, block_fn: Callable[..., object], *arguments: Any) -> None:
         """Call `block_fn(tensor_id, chunk_id, ptr_offset, size, *arguments)` for every block."""
-        if not callable(block_fn):
-            raise InvalidArgument(f"launch needs a function for each block, not {brief(block_fn)}.")
+        given = ["tensor_id", "chunk_id", "ptr_offset", "size", *["..."] * len(arguments)]
+        _require_takes(block_fn, "A block's function", given)
         self._functions.append(getattr(block_fn, "__name__", "block_fn"))
         for block, row in enumerate(self.table.blocks.tolist(), self.table.start_block):
             started = time.perf_counter_ns()
             block_fn(*row, *arguments)
             if self._times is not None:
                 self._times[block] = 0, started, time.perf_counter_ns()
+
+
+def _require_takes(function: Any, what: str, given: list[str]) -> None:
+    try:
+        inspect.signature(function).bind(*given)
+    except TypeError as error:
+        reason = f"cannot take them: {error}" if callable(function) else f"is {brief(function)}"
+        raise InvalidArgument(
+            f"{what} is called with ({', '.join(given)}), but {reason}."
+        ) from None
+    except ValueError:  # A built-in, such as print, need not tell its parameters.
+        pass
 
 
 def multi_tensor_apply_with_callback(
@@ -49,8 +62,7 @@ def multi_tensor_apply_with_callback(
     """
     if not isinstance(plan, LaunchPlan):
         raise InvalidArgument(f"The plan must come from ps.plan_launches, and is {brief(plan)}.")
-    if not callable(callback):
-        raise InvalidArgument(f"The callback must be a function, not {brief(callback)}.")
+    _require_takes(callback, "The callback", ["launcher", "launch_number"])
     times = np.zeros((plan.block_count, 3), np.int64) if recorder.is_observing() else None
     functions: dict[str, None] = {}
     idle = []

@@ -21,7 +21,14 @@ _entered_streams: ContextVar[tuple["Stream", ...]] = ContextVar("streams", defau
 
 
 class Device(Place, Displayable):
-    """A place with a pool of its own. Make one with `ps.device`."""
+    """A place with a pool of its own. Make one with `ps.device`.
+
+    >>> dev = ps.device("sim")
+    >>> holder = dev.allocate(300, stream=dev.stream())
+    >>> dev.synchronize(dev.default_stream)
+    >>> dev.stats.allocated, dev.alignment, dev.is_gpu
+    (512, 256, True)
+    """
 
     def __init__(self, place: Any, capacity: int | None = None, chunk_size: int = 0) -> None:
         super().__init__(place)
@@ -38,6 +45,7 @@ class Device(Place, Displayable):
 
     @property
     def stats(self) -> Stats:
+        """Its pool's figures."""
         return self.pool.stats
 
     def allocate(
@@ -63,6 +71,7 @@ class Device(Place, Displayable):
 
     @property
     def default_stream(self) -> "Stream":
+        """The stream that work goes to outside any `with stream:`."""
         return Stream(self, 0)
 
     @property
@@ -104,6 +113,7 @@ class Stream:
     >>> del x
     >>> [block.state for block in dev.pool.blocks]
     ['pending']
+    >>> dev.default_stream.synchronize()
     """
 
     def __init__(self, device: Device, number: int) -> None:
@@ -111,6 +121,7 @@ class Stream:
         self.number = number
 
     def synchronize(self) -> None:
+        """Wait until it has finished its work."""
         self.device.synchronize(self)
 
     def __enter__(self) -> Self:

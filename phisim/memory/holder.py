@@ -21,6 +21,9 @@ class Holder:
     >>> holder = ps.device("sim").allocate(300)
     >>> holder
     <Holder of 512 B on sim, at chunk 0 + 0x0>
+    >>> holder.place, holder.size, holder.address % 256, holder.read_only
+    (Device('sim'), 512, 0, False)
+    >>> holder.record_stream(holder.place.stream())
     """
 
     # Whether the owner can move the bytes, so that `address` must be read anew for each call.
@@ -50,18 +53,22 @@ class Holder:
 
     @property
     def place(self) -> "Device":
+        """The device that the bytes are on."""
         return self._place
 
     @property
     def address(self) -> int:
+        """Of its first byte."""
         return self._address
 
     @property
     def size(self) -> int:
+        """In bytes, with the pool's padding."""
         return self._size
 
     @property
     def read_only(self) -> bool:
+        """Whether kernels refuse to write it."""
         return self._read_only
 
     @property

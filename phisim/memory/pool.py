@@ -55,7 +55,19 @@ class Stats(NamedTuple):
 
 
 class Pool(Displayable):
-    """What all policies share. See `AutoGrowthPool`."""
+    """What all policies share.
+
+    >>> pool = ps.AutoGrowthPool(chunk_size=1024)
+    >>> block = pool.allocate(1)
+    >>> len(pool.chunks), [(each.state, each.size) for each in pool.blocks]
+    (1, [('free', 768), ('live', 256)])
+    >>> pool.free(block)
+    >>> pool.release()
+    1024
+    >>> pool.reset_peaks()
+    >>> pool.stats.peak_reserved
+    0
+    """
 
     policy: str
 
@@ -121,14 +133,17 @@ class Pool(Displayable):
         return guard.run_now(self._release_idle_chunks)
 
     def reset_peaks(self) -> None:
+        """Start both peaks again from the present figures."""
         self.peak_allocated, self.peak_reserved = self.allocated, self.reserved
 
     @property
     def stats(self) -> Stats:
+        """Bytes allocated and reserved, and the peak of each."""
         return Stats(self.allocated, self.reserved, self.peak_allocated, self.peak_reserved)
 
     @property
     def chunks(self) -> list[ChunkInfo]:
+        """What it holds from the device, oldest first."""
         return guard.run_now(reports.chunk_infos, self)
 
     @property

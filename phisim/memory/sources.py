@@ -38,6 +38,8 @@ class Ledger:
 
     def reserve(self, size: int, alignment: int) -> tuple[int, object]:
         address = round_up(self.next_address, alignment)
+        if address + size > 2**62:  # Sums of addresses must still fit in int64.
+            raise MemoryError
         self.next_address = address + size
         return address, None
 

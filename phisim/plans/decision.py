@@ -7,7 +7,11 @@ from phisim.display import Displayable
 
 
 class Traits(NamedTuple):
-    """All that dispatch knows about a tensor argument."""
+    """All that dispatch knows about a tensor argument. It can stand in for one.
+
+    >>> ps.dispatch.parse_key(ps.dispatch.Traits("dense", "xpu", "int8")).key.backend
+    'XPU'
+    """
 
     kind: str
     place: str | None  # None if the tensor has no allocation.
@@ -19,6 +23,12 @@ class Traits(NamedTuple):
 
 
 class KernelKey(NamedTuple):
+    """What a kernel is registered under.
+
+    >>> print(ps.dispatch.KernelKey("CPU", "NCHW", "float32"))
+    (CPU, NCHW, float32)
+    """
+
     backend: str
     layout: str
     dtype: str
@@ -76,7 +86,14 @@ class Transform(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Decision(Displayable):
-    """How one call found its kernel. `kernel` is None if it found none."""
+    """How one call found its kernel. `kernel` is None if it found none.
+
+    >>> decision = ps.explain_dispatch("abs", ps.empty(3, place="sim"))
+    >>> decision.key.backend, decision.kernel.backend
+    ('GPUDNN', 'CPU')
+    >>> decision.fell_back_to_cpu, decision.is_stride_kernel
+    (True, False)
+    """
 
     name: str
     registry: str
@@ -90,18 +107,22 @@ class Decision(Displayable):
 
     @property
     def key(self) -> KernelKey:
+        """The key that the arguments made."""
         return self.parsed.key
 
     @property
     def kernel(self) -> KernelKey | None:
+        """The key of the kernel that was found, or None."""
         return self.lookups[-1].key if self.lookups[-1].found else None
 
     @property
     def fell_back_to_cpu(self) -> bool:
+        """Whether only the CPU had one."""
         return self.lookups[-1].found and self.lookups[-1].rung == "cpu fallback"
 
     @property
     def is_stride_kernel(self) -> bool:
+        """Whether it takes inputs that are not contiguous."""
         return self.lookups[-1].found and self.lookups[-1].rung == "strided"
 
     def __repr__(self) -> str:

@@ -35,7 +35,7 @@ def checked_strides(strides: Any, shape: Shape, what: str = "strides") -> Shape:
     result = integers(strides, what)
     if len(result) != len(shape):
         raise InvalidArgument(f"{what} {result} needs one entry for each axis of {shape}.")
-    if sum(abs(stride * n) for n, stride in zip(shape, result, strict=True)) > LARGEST // 4:
+    if sum(abs(stride) * max(n, 1) for n, stride in zip(shape, result, strict=True)) > LARGEST // 4:
         raise InvalidArgument(f"{what} {result} reach further than a 64-bit address can count.")
     return result
 

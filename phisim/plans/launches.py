@@ -27,7 +27,14 @@ MOST_LAUNCHES = 2**21
 
 @dataclass(frozen=True, repr=False)
 class LaunchPlan(Displayable):
-    """Which block of which launch handles each chunk of each tensor."""
+    """Which block of which launch handles each chunk of each tensor.
+
+    >>> plan = ps.plan_launches([5, 9], chunk_size=4)
+    >>> plan.offsets.tolist(), plan.first_block.tolist(), plan.block_count, plan.blocks.shape
+    ([0, 5, 14], [0, 2, 5], 5, (5, 4))
+    >>> len(plan.launches), plan.table_bytes()
+    (1, 2992)
+    """
 
     lengths: tuple[int, ...]
     chunk_size: int
@@ -61,10 +68,12 @@ class LaunchPlan(Displayable):
 
     @property
     def block_count(self) -> int:
+        """The number of blocks in all launches."""
         return int(self.first_block[-1])
 
     @cached_property
     def launches(self) -> tuple["Launch", ...]:
+        """The launches, each as full as its table allows."""
         first_block: list[int] = self.first_block.tolist()
         table = (self.first_block, self.offsets, self.chunk_size)
         launches = []
@@ -93,7 +102,9 @@ class LaunchPlan(Displayable):
 
     def first_blocks(self, count: int) -> Array:
         table = (self.first_block, self.offsets, self.chunk_size)
-        return Launch(0, len(self.lengths), 0, min(integer(count, "count", 0), self.block_count), "", table).blocks
+        return Launch(
+            0, len(self.lengths), 0, min(integer(count, "count", 0), self.block_count), "", table
+        ).blocks
 
     def table_bytes(self, pointer_lists: int | None = None) -> int:
         """The size of Paddle's table: for a flat buffer, or for that many lists of pointers."""
@@ -115,7 +126,14 @@ class LaunchPlan(Displayable):
 
 @dataclass(eq=False, repr=False, slots=True)
 class Launch:
-    """One launch: a range of the plan's blocks, and Paddle's table for them."""
+    """One launch: a range of the plan's blocks, and Paddle's table for them.
+
+    >>> second = ps.plan_launches([5, 9], chunk_size=4, max_chunks=3).launches[1]
+    >>> second.grid, second.start_chunk_id, second.offsets.tolist()
+    (2, 1, [5, 14])
+    >>> second.tensor_ids.tolist(), second.chunk_ids.tolist(), second.blocks[0].tolist()
+    ([0, 0], [0, 1], [1, 1, 9, 4])
+    """
 
     start_tensor_id: int
     end_tensor_id: int

@@ -13,7 +13,12 @@ from phisim.plans.geometry import round_up
 
 @dataclass(frozen=True, repr=False)
 class Packing(Displayable):
-    """Tensors back to back, each in a slot that is padded to the alignment."""
+    """Tensors back to back, each in a slot that is padded to the alignment.
+
+    >>> packing = ps.plan_packing([6, 1])
+    >>> packing.byte_offsets, packing.numel, packing.nbytes, packing.padding_bytes
+    ((0, 256), 128, 512, 484)
+    """
 
     lengths: tuple[int, ...]
     slots: tuple[int, ...]  # In elements, padding included.
@@ -22,18 +27,22 @@ class Packing(Displayable):
 
     @cached_property
     def byte_offsets(self) -> tuple[int, ...]:
+        """Where each slot starts."""
         return tuple(start * self.itemsize for start in accumulate(self.slots, initial=0))[:-1]
 
     @property
     def numel(self) -> int:
+        """The buffer's elements, padding included."""
         return sum(self.slots)
 
     @property
     def nbytes(self) -> int:
+        """The buffer's bytes."""
         return self.numel * self.itemsize
 
     @property
     def padding_bytes(self) -> int:
+        """How many of them belong to no tensor."""
         return self.nbytes - sum(self.lengths) * self.itemsize
 
     def __repr__(self) -> str:

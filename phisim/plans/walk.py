@@ -34,7 +34,12 @@ MOST_RUNS_AT_ONCE = 2**27
 
 @dataclass(frozen=True, repr=False)
 class Walk(Displayable):
-    """The plan of one strided copy. `len(walk)` is its number of runs."""
+    """The plan of one strided copy. `len(walk)` is its number of runs.
+
+    >>> walk = ps.plan_copy((2, 3), src_strides=(5, 1))
+    >>> len(walk), walk.nbytes, walk.runs(1).tolist()
+    (2, 24, [[20, 12, 12]])
+    """
 
     # What was asked for. Strides count elements, and an origin is the byte of element (0, 0, ...).
     shape: Shape
@@ -58,6 +63,7 @@ class Walk(Displayable):
 
     @cached_property
     def nbytes(self) -> int:
+        """The bytes that it moves."""
         return len(self) * self.run_bytes
 
     def runs(self, start: int = 0, stop: int | None = None) -> Array:

@@ -100,7 +100,12 @@ class DenseTensor(TensorStorage, Displayable):
         return (self[row] for row in range(len(self)))
 
     def transpose(self, *axes: Any) -> Self:
-        """Reorder the axes, as NumPy does. With no argument, reverse them."""
+        """Reorder the axes, as NumPy does. With no argument, reverse them.
+
+        >>> x = ps.empty((2, 3, 4))
+        >>> x.transpose(0, 2, 1).strides, x.T.shape
+        ((12, 1, 4), (4, 3, 2))
+        """
         shape, strides = self._layout()
         order = indexing.permutation(axes, len(shape))
         shape, strides = tuple(shape[a] for a in order), tuple(strides[a] for a in order)
@@ -108,10 +113,15 @@ class DenseTensor(TensorStorage, Displayable):
 
     @property
     def T(self) -> Self:  # noqa: N802
+        """A view with the axes reversed."""
         return self.transpose()
 
     def as_strided(self, shape: Any, strides: Any, byte_offset: int = 0) -> Self:
-        """Any view of the holder, starting `byte_offset` bytes past this tensor's first element."""
+        """Any view of the holder, starting `byte_offset` bytes past this tensor's first element.
+
+        >>> ps.tensor([0, 1, 2, 3]).as_strided((2, 2), (1, 1), byte_offset=8).numpy().tolist()
+        [[1, 2], [2, 3]]
+        """
         self.check_memory_size()
         shape = checked_shape(shape)
         strides, shift = checked_strides(strides, shape), integer(byte_offset, "byte_offset")
@@ -181,7 +191,12 @@ class DenseTensor(TensorStorage, Displayable):
         return view
 
     def split(self, split_size: int, axis: int = 0) -> list[Self]:
-        """Slices of `split_size` along an axis. The last may be shorter."""
+        """Slices of `split_size` along an axis. The last may be shorter.
+
+        >>> x = ps.empty(6)
+        >>> [len(piece) for piece in x.split(4)], [len(piece) for piece in x.chunk(4)]
+        ([4, 2], [2, 2, 2])
+        """
         axis, size = self._axis_and_size(axis)
         if integer(split_size, "split_size") < 0:
             raise OutOfRange(f"split_size cannot be negative, and is {split_size}.")
@@ -207,6 +222,7 @@ class DenseTensor(TensorStorage, Displayable):
 
     @property
     def lod(self) -> list[list[int]]:
+        """For each level, the offsets at which its sequences start, and then their end."""
         return [list(level) for level in self.meta.lod]
 
     def set_lod(self, lod: Any) -> Self:
@@ -230,6 +246,7 @@ class DenseTensor(TensorStorage, Displayable):
 
     @property
     def num_levels(self) -> int:
+        """How many levels the LoD has."""
         return len(self.meta.lod)
 
     def num_elements(self, level: int = 0) -> int:
@@ -249,11 +266,18 @@ class DenseTensor(TensorStorage, Displayable):
         return offsets[element], offsets[element + 1]
 
     def sequence_lengths(self) -> list[list[int]]:
+        """The LoD as lengths, level by level."""
         self.check_lod()
         return lods.sequence_lengths(self.meta.lod)
 
     def sequence(self, element: int, level: int = 0) -> Self:
-        """The rows of one sequence, as a view."""
+        """The rows of one sequence, as a view.
+
+        >>> x = ps.tensor([1, 2, 3, 4, 5], lod=[[0, 2, 5]])
+        >>> x.check_lod()
+        >>> x.num_levels, x.num_elements(), x.lod_element(0, 1), x.sequence(1).numpy()
+        (1, 2, (2, 5), array([3, 4, 5]))
+        """
         start, end = self.lod_element(level, element)
         for offsets in self.meta.lod[level + 1 :]:
             start, end = offsets[start], offsets[end]
@@ -267,7 +291,12 @@ class DenseTensor(TensorStorage, Displayable):
         return dict(self._mem_desc or {})
 
     def set_mem_desc(self, descriptor: Mapping[str, Any]) -> Self:
-        """Store a oneDNN memory descriptor, and switch the layout to ONEDNN. No data moves."""
+        """Store a oneDNN memory descriptor, and switch the layout to ONEDNN. No data moves.
+
+        >>> x = ps.empty(4).set_mem_desc({"format": "nChw8c"})
+        >>> x.mem_desc, x.layout
+        ({'format': 'nChw8c'}, 'ONEDNN')
+        """
         if not isinstance(descriptor, Mapping):
             raise InvalidArgument(f"A memory descriptor is a dict, not {brief(descriptor)}.")
         if self.storage_properties is not None:

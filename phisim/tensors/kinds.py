@@ -43,7 +43,11 @@ class SelectedRows(_AroundValues):
 
 
 class SparseCooTensor(_AroundValues):
-    """Non-zero values, and the index of each."""
+    """Non-zero values, and the index of each.
+
+    >>> ps.SparseCooTensor(np.array([[0], [2]]), ps.empty(1), (3, 3)).traits().kind
+    'sparse_coo'
+    """
 
     kind = "sparse_coo"
 
@@ -53,7 +57,11 @@ class SparseCooTensor(_AroundValues):
 
 
 class SparseCsrTensor(_AroundValues):
-    """Non-zero values, the column of each, and where each row starts."""
+    """Non-zero values, the column of each, and where each row starts.
+
+    >>> ps.SparseCsrTensor(np.array([0, 1]), np.array([2]), ps.empty(1), (1, 3)).traits().kind
+    'sparse_csr'
+    """
 
     kind = "sparse_csr"
 
@@ -64,7 +72,11 @@ class SparseCsrTensor(_AroundValues):
 
 
 class DistTensor(_AroundValues):
-    """This rank's shard of a tensor that is spread over several."""
+    """This rank's shard of a tensor that is spread over several.
+
+    >>> ps.dispatch.parse_backend(ps.DistTensor(ps.empty(2, place="sim"), global_shape=(8,)))
+    'GPU'
+    """
 
     kind = "dist"
 
@@ -74,7 +86,11 @@ class DistTensor(_AroundValues):
 
 
 class StringTensor:
-    """Strings, as UTF-8 bytes in a holder of their own. With no place, it has no allocation."""
+    """Strings, as UTF-8 bytes in a holder of their own. With no place, it has no allocation.
+
+    >>> ps.dispatch.parse_dtype(ps.StringTensor(["one", "two"]))
+    'pstring'
+    """
 
     def __init__(self, strings: Sequence[str], place: Any = "cpu") -> None:
         if not isinstance(strings, list | tuple) or not all(isinstance(s, str) for s in strings):
@@ -93,7 +109,11 @@ class StringTensor:
 
 
 class TensorArray:
-    """A list of dense tensors that counts as one. It is allocated only if all of them are."""
+    """A list of dense tensors that counts as one. It is allocated only if all of them are.
+
+    >>> ps.dispatch.has_allocation(ps.TensorArray([ps.empty(1), ps.DenseTensor()]))
+    False
+    """
 
     def __init__(self, tensors: Sequence[Any] = ()) -> None:
         if not isinstance(tensors, list | tuple):

@@ -20,7 +20,16 @@ from phisim.trace.events import TensorInfo
 
 
 class TensorStorage:
-    """The half of DenseTensor that is about memory."""
+    """The half of DenseTensor that is about memory.
+
+    >>> x = ps.empty((2, 3), "float32", ps.device("sim"), name="x")
+    >>> x.name, x.shape, x.strides, x.offset, x.dtype, x.layout, x.place, x.use_gpudnn
+    ('x', (2, 3), (3, 1), 0, dtype('float32'), 'NCHW', Device('sim'), True)
+    >>> x.numel, x.nbytes, x.memory_size, x.is_contiguous, x.is_initialized, x.has_pointer
+    (6, 24, 256, True, True, True)
+    >>> x.data() == x.address == x.holder.address
+    True
+    """
 
     __slots__ = ("__weakref__", "_counter", "_id", "_info", "_lender", "_meta", "_name", "_region")
 
@@ -44,6 +53,7 @@ class TensorStorage:
 
     @property
     def name(self) -> str | None:
+        """What messages and pictures call it."""
         return self._name
 
     @name.setter
@@ -57,6 +67,7 @@ class TensorStorage:
 
     @property
     def shape(self) -> Shape | None:
+        """The dims, or None until they are set."""
         return self.meta.shape
 
     @property
@@ -71,18 +82,22 @@ class TensorStorage:
 
     @property
     def dtype(self) -> DType:
+        """A NumPy dtype."""
         return dtypes.named(self.meta.dtype)
 
     @property
     def layout(self) -> str:
+        """A tag such as "NCHW", which only dispatch reads."""
         return self.meta.layout
 
     @property
     def holder(self) -> Holder | None:
+        """What owns the bytes, or None."""
         return self.meta.holder
 
     @property
     def place(self) -> Device | None:
+        """The holder's device, or None."""
         return self.holder.place if self.holder else None
 
     @property
@@ -92,10 +107,12 @@ class TensorStorage:
 
     @property
     def numel(self) -> int:
+        """The number of elements."""
         return self.meta.numel
 
     @property
     def nbytes(self) -> int:
+        """The bytes of the elements, without gaps or padding."""
         return self.meta.numel * self.meta.itemsize
 
     @property
@@ -120,10 +137,12 @@ class TensorStorage:
 
     @property
     def version(self) -> int:
+        """How many in-place writes its counter has seen, modulo 2**32."""
         return self._counter.version
 
     @property
     def version_counter(self) -> VersionCounter:
+        """The counter itself, which other tensors may share."""
         return self._counter
 
     def check_memory_size(self) -> None:
@@ -172,7 +191,13 @@ class TensorStorage:
     # Metadata. As in Paddle, the setters neither check the holder nor convert the data.
 
     def resize(self, shape: Any) -> Self:
-        """Set the dims, with row-major strides. It never allocates."""
+        """Set the dims, with row-major strides. It never allocates.
+
+        >>> x = ps.empty(6).resize((2, 3)).set_strides((1, 2)).set_layout("NHWC")
+        >>> x.set_type("int32").set_offset(4).check_memory_size()  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        phisim.errors.PreconditionNotMet: ... needs bytes 4 to 28 of a holder that has 24. ...
+        """
         return self._change("resize", self._resized(shape))
 
     def _resized(self, shape: Any) -> Meta:
@@ -188,23 +213,28 @@ class TensorStorage:
         return meta._replace(shape=shape, strides=calc_strides(shape))
 
     def set_strides(self, strides: Any) -> Self:
+        """Set the strides, in elements."""
         if self.shape is None:
             raise PreconditionNotMet(f"{self.label} has no dims yet. Set them with resize().")
         strides = checked_strides(strides, self.shape)
         return self._change("set_strides", self.meta._replace(strides=strides))
 
     def set_offset(self, offset: int) -> Self:
+        """Set the offset, in bytes."""
         return self._change("set_offset", self.meta._replace(offset=integer(offset, "offset", 0)))
 
     def set_type(self, dtype: Any) -> Self:
+        """Read the same bytes as another dtype."""
         return self._change("set_type", self.meta._replace(dtype=dtypes.checked_name(dtype)))
 
     def set_layout(self, layout: str) -> Self:
+        """Set the layout tag. No element moves."""
         layout = one_of(layout, "layout", LAYOUTS)
         return self._change("set_layout", self.meta._replace(layout=layout))
 
     @property
     def use_gpudnn(self) -> bool:
+        """Whether dispatch may pick a cuDNN kernel for it. It can be set."""
         return self.meta.use_gpudnn
 
     @use_gpudnn.setter
@@ -290,10 +320,17 @@ class TensorStorage:
         return holder
 
     def reset_holder(self, holder: Holder) -> Self:
-        """Look at other bytes through the same metadata. The offset stays."""
+        """Look at other bytes through the same metadata. The offset stays.
+
+        >>> x, y = ps.tensor([1.0]), ps.tensor([2.0])
+        >>> x.reset_holder(y.move_memory_holder()).numpy(), y.holder
+        (array([2.]), None)
+        >>> y.reset_holder_with_type(x.holder, "uint8").clear()
+        """
         return self._with_holder("reset_holder", self.meta, holder)
 
     def reset_holder_with_type(self, holder: Holder, dtype: Any) -> Self:
+        """`reset_holder` and `set_type` as one step."""
         meta = self.meta._replace(dtype=dtypes.checked_name(dtype))
         return self._with_holder("reset_holder_with_type", meta, holder)
 
@@ -313,7 +350,12 @@ class TensorStorage:
     # Sharing.
 
     def share_buffer_with(self, src: "TensorStorage", only_buffer: bool = False) -> Self:
-        """Take src's holder; also its offset and dtype, unless `only_buffer`. Never its dims."""
+        """Take src's holder; also its offset and dtype, unless `only_buffer`. Never its dims.
+
+        >>> src, x = ps.tensor([1, 2, 3]), ps.DenseTensor(shape=2)
+        >>> x.share_buffer_with(src[1:]).numpy(), x.is_shared_buffer_with(src)
+        (array([2, 3]), True)
+        """
         theirs = _meta_of(src)
         meta = self.meta._replace(holder=theirs.holder)
         if not flag(only_buffer, "only_buffer"):
@@ -321,7 +363,15 @@ class TensorStorage:
         return self._change("share_buffer_with", meta, src)
 
     def share_data_with(self, src: "TensorStorage") -> Self:
-        """Become the same view as src, except for the LoD and the version counter."""
+        """Become the same view as src, except for the LoD and the version counter.
+
+        >>> src = ps.empty((3, 2), "int8").set_lod([[0, 3]])
+        >>> x = ps.DenseTensor()
+        >>> x.share_data_with(src).lod, x.share_data_no_check_with(src).lod
+        ([], [[0, 3]])
+        >>> ps.DenseTensor().share_data_type_with(src).dtype
+        dtype('int8')
+        """
         meta = _meta_of(src)._replace(lod=self.meta.lod)
         src.check_memory_size()
         return self._change("share_data_with", meta, src)
@@ -336,10 +386,12 @@ class TensorStorage:
         return self._change("share_data_no_check_with", meta, src)
 
     def share_data_type_with(self, src: "TensorStorage") -> Self:
+        """Take src's dtype, and nothing else."""
         meta = self.meta._replace(dtype=_meta_of(src).dtype)
         return self._change("share_data_type_with", meta, src)
 
     def share_inplace_version_counter_with(self, src: "TensorStorage") -> Self:
+        """Take src's version counter, and nothing else."""
         _meta_of(src)
         self._counter = src._counter
         return self._change("share_inplace_version_counter_with", self.meta, src)
@@ -350,7 +402,13 @@ class TensorStorage:
         return mine is not None and theirs is not None and mine.same_buffer_as(theirs)
 
     def bump_version(self) -> None:
-        """Count one in-place write. Kernels do this for the tensors that they write."""
+        """Count one in-place write. Kernels do this for the tensors that they write.
+
+        >>> x, y = ps.empty(1), ps.empty(1)
+        >>> y.share_inplace_version_counter_with(x).bump_version()
+        >>> x.version, x.version_counter is y.version_counter
+        (1, True)
+        """
         self._counter.writes += 1
         if recorder.active:
             counter = self._counter

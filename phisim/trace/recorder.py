@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from phisim.arguments import flag
-from phisim.trace.events import Apply, Copy, Event, PoolState
+from phisim.trace.events import Apply, Copy, Event, PoolEvent, PoolState
 from phisim.trace.source import caller
 from phisim.trace.trace import Trace
 
@@ -19,6 +19,8 @@ class _Recording:
         self.known_pools: set[int] = set()
 
     def add(self, event: Event) -> None:
+        if isinstance(event, PoolEvent) and event.pool not in self.known_pools:
+            return  # It began while another thread was in the pool. It will meet the pool next time.
         # An enclosing or enclosed trace may have asked for more than this one did.
         if isinstance(event, Copy) and not self.values:
             event = replace(event, sources=tuple(s._replace(values=None) for s in event.sources))

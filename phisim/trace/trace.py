@@ -24,6 +24,9 @@ class Trace(Displayable):
     ...     x = ps.empty(75, "float32", ps.device("sim"), name="x")
     >>> [event.block.size for event in trace.of(ps.events.Allocate)]
     [512]
+    >>> trace.summary(), trace.plans
+    ('1 allocation, 0 copies, 0 launches, 0 dispatches', [])
+    >>> trace.save("run.phisim")
     """
 
     def __init__(self, events: list[Event] | None = None, default_view: str = "trace") -> None:
@@ -56,6 +59,7 @@ class Trace(Displayable):
         file.write(self.events, path)
 
     def summary(self) -> str:
+        """Its key numbers, in one line."""
         kinds = Counter(map(type, self.events))
         launches = sum(len(event.plan.launches) for event in self.of(Apply)) if kinds[Apply] else 0
         counts = [

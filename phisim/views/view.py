@@ -6,21 +6,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from phisim import files
-from phisim.arguments import integer, one_of
+from phisim.arguments import integer, one_of, real
 from phisim.views import document, page, palette
 from phisim.views.scene import Scene
 
 # Marks a notebook output as phisim's, so that saving can swap its widget for its still picture.
 STILL_KEY = "phisim/still"
+_PICTURES = ("png", "svg", "pdf")
 
 
 def checked_suffix(path: Any) -> str:
     suffix = files.as_path(path).suffix.lower()
-    return one_of(suffix, f"The extension of {path}", (".html", ".png", ".svg", ".pdf"))
+    return one_of(suffix, f"The extension of {path}", [f".{kind}" for kind in ("html", *_PICTURES)])
 
 
 class View:
-    """One or more scenes. A notebook shows them live, and `save` writes them to a file."""
+    """One or more scenes. A notebook shows them live, and `save` writes them to a file.
+
+    >>> view = ps.show(ps.plan_launches([5, 9], chunk_size=4))
+    >>> view.steps, view.caption(0)[:17], view.html()[:15], view.picture("svg")[:5]
+    (5, 'Launch 0, block 0', '<!DOCTYPE html>', b'<?xml')
+    """
 
     def __init__(self, scenes: Sequence[Scene], first: int = 0) -> None:
         self.scenes = list(scenes)
@@ -33,6 +39,7 @@ class View:
 
     @property
     def steps(self) -> int:
+        """How many steps it has."""
         return self.scene.steps
 
     def caption(self, step: int) -> str:
@@ -58,6 +65,7 @@ class View:
             stream.write(content)
 
     def html(self) -> str:
+        """The offline page, as text."""
         return page.as_html(self.document(), f"phisim: {self.scene.title}")
 
     def document(self) -> bytes:
@@ -66,10 +74,15 @@ class View:
     def picture(
         self, kind: str = "png", step: int | None = None, theme: str = "light", density: float = 1
     ) -> bytes:
+        """One step, as the bytes of a "png", "svg" or "pdf". `density` scales the pixels."""
         from phisim.views import figure  # matplotlib takes a third of a second to import.
 
         return figure.render(
-            self.scene, self._step(step), one_of(theme, "theme", palette.THEMES), kind, density
+            self.scene,
+            self._step(step),
+            one_of(theme, "theme", palette.THEMES),
+            one_of(kind, "kind", _PICTURES),
+            real(density, "density", 0.1, 20),
         )
 
     def bundle(self, live: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

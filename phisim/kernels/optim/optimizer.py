@@ -38,7 +38,12 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True, repr=False)
 class StepReport:
-    """What one step did. `grad_norm` is the norm before clipping, and None without clipping."""
+    """What one step did. `grad_norm` is the norm before clipping, and None without clipping.
+
+    >>> report = ps.optim.SGD([np.ones(2)], max_grad_norm=10).step([np.array([3.0, 4.0])])
+    >>> report.step, report.updated, report.grad_norm, report.scale, report.skipped
+    (1, 1, 5.0, 1.0, False)
+    """
 
     step: int
     updated: int
@@ -84,6 +89,7 @@ class Optimizer:
     >>> optimizer.lr = 0.01
     >>> optimizer.step([np.ones(4), None])
     <Step 1: 1 tensor updated>
+    >>> ps.optim.AdamW(optimizer.params).load_state_dict(optimizer.state_dict())
     """
 
     kernel: str
@@ -128,6 +134,7 @@ class Optimizer:
 
     @property
     def params(self) -> list[Any]:
+        """The parameters, in order."""
         return list(self._params)
 
     def _rule(self) -> dict[str, Any]:

@@ -1,0 +1,64 @@
+"""A saved trace opens, whole, in every later release. Never rewrite a file in tests/traces."""
+
+import gzip
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+import phisim as ps
+from phisim.trace import file
+from phisim.views.of_trace import VIEWS
+
+FOLDER = Path(__file__).parent / "traces"
+CHECKSUMS = {1: "601d5801c3fc68de"}
+
+
+def records(path):
+    _, *lines = gzip.decompress(path.read_bytes()).splitlines()
+    return [record for line in lines for record in json.loads(line)]
+
+
+def test_every_version_has_its_file_untouched():
+    assert list(CHECKSUMS) == list(range(1, file.VERSION + 1))
+    for version, checksum in CHECKSUMS.items():
+        content = (FOLDER / f"version_{version}.phisim").read_bytes()
+        assert hashlib.sha256(content).hexdigest()[:16] == checksum
+
+
+@pytest.fixture(scope="module")
+def first():
+    return ps.load(FOLDER / "version_1.phisim")
+
+
+def test_version_1_means_what_it_meant(first):
+    events = ps.events
+    assert len({type(event) for event in first.events}) == 15
+    assert repr(first) == "<Trace: 9 allocations, 8 copies, 5 launches, 13 dispatches>"
+    allocation = first.of(events.Allocate)[0]
+    assert (allocation.block.name, allocation.block.requested, allocation.block.size) == (
+        "w",
+        48,
+        256,
+    )
+    assert (allocation.source.file, allocation.source.call) == ("workloads.py", "tensor")
+    assert first.of(events.Copy)[0].sources[0].values[:3] == ("0.0", "1.0", "2.0")
+    assert first.of(events.Copy)[2].walks[0].runs().tolist() == [
+        [0, 0, 16],
+        [-16, 16, 16],
+        [-32, 32, 16],
+    ]
+    assert first.of(events.Apply)[0].plan.lengths == (12,)
+    assert [check.failed_at for check in first.of(events.ContinuityCheck)] == [None, 1]
+    assert first.of(events.OutOfMemory)[0].requested == 8000
+
+
+def test_version_1_loses_nothing_on_its_way_through(first, tmp_path):
+    first.save(tmp_path / "again")
+    assert records(tmp_path / "again") == records(FOLDER / "version_1.phisim")
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_version_1_is_drawn(first, view):
+    assert ps.show(first, view).picture().startswith(b"\x89PNG")
