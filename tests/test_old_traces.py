@@ -1,14 +1,17 @@
 """A saved trace opens, whole, in every later release. Never rewrite a file in tests/traces."""
 
+import dataclasses
 import gzip
 import hashlib
 import json
+import typing
 from pathlib import Path
 
 import pytest
 
 import phisim as ps
 from phisim.trace import file
+from phisim.trace.records import RECORD_TYPES
 from phisim.views.of_trace import VIEWS
 
 FOLDER = Path(__file__).parent / "traces"
@@ -62,3 +65,15 @@ def test_version_1_loses_nothing_on_its_way_through(first, tmp_path):
 @pytest.mark.parametrize("view", VIEWS)
 def test_version_1_is_drawn(first, view):
     assert ps.show(first, view).picture().startswith(b"\x89PNG")
+
+
+def test_the_manual_has_the_fields_of_every_record():
+    page = (Path(__file__).parents[1] / "docs" / "trace-format.md").read_text(encoding="utf-8")
+    waiting = list(RECORD_TYPES.values())
+    while waiting:
+        kind = waiting.pop()
+        waiting += typing.get_args(kind)
+        if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
+            fields = typing.get_type_hints(kind)
+            assert f"| `{kind.__name__}` | {', '.join(fields)} |" in page
+            waiting += fields.values()

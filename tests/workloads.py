@@ -1,11 +1,14 @@
 """Recorded runs that several tests look at."""
 
 import contextlib
+import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 
 import phisim as ps
+from tests.snapshots import fragmented, written
 
 
 def every_event(name="w"):
@@ -61,6 +64,11 @@ def recorded(action):
     return trace
 
 
+def snapshot():
+    with tempfile.TemporaryDirectory() as folder:
+        return ps.load_snapshot(written(fragmented(), Path(folder)))
+
+
 def odd_subjects():
     """The edges of every view, by name."""
     empty, scalar, deep = ps.empty((0, 3)), ps.tensor(1.5), ps.tensor(np.ones((2,) * 8 + (1,)))
@@ -97,6 +105,12 @@ def odd_subjects():
         "many arguments": ps.explain_dispatch("abs", *[ps.empty(1, place="custom:npu")] * 9),
         "out of memory": caught(lambda: ps.empty(999, place=ps.device("sim", capacity=256))),
         "gap": caught(lambda: ps.check_memory_continue([ps.empty(1), ps.empty(1)])),
+        "snapshot": snapshot(),
+        "peak": snapshot().report(),
+        "replay that dies at once": snapshot().replay("paddle", capacity=1),
+        "model": ps.plan_model("resnet50", shards=3),
+        "model with no elements": ps.plan_model([0], presets="apex-1"),
+        "left its flat buffer": [(flat := np.zeros(9))[:3], np.zeros(3), flat[6:]],
         "small mismatch": caught(lambda: ps.validate(scalar, 2.5)),
         "large mismatch": caught(lambda: ps.validate(np.eye(300), np.zeros((300, 300)))),
     }

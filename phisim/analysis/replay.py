@@ -22,7 +22,6 @@ from phisim.trace.events import BlockInfo, ChunkInfo, Event, OutOfMemory, PoolSt
 from phisim.trace.source import on_behalf_of
 
 POLICIES = ("pytorch", "paddle")
-_LAST_ADDRESS = 2**61  # Even a device with no capacity has only 64-bit addresses.
 
 
 class Settings(NamedTuple):
@@ -56,8 +55,6 @@ class _Driver(Ledger):
             position = bisect_left(self._taken, (recorded.address + size,))
             if not position or self._taken[position - 1][1] <= recorded.address:
                 return recorded.address, self.lease(recorded)
-        if self.next_address + size > _LAST_ADDRESS:
-            raise MemoryError
         return super().reserve(size, alignment)
 
     def lease(self, chunk: ChunkInfo) -> object:

@@ -20,7 +20,7 @@ class _Recording:
 
     def add(self, event: Event) -> None:
         if isinstance(event, PoolEvent) and event.pool not in self.known_pools:
-            return  # It began while another thread was in the pool. It will meet the pool next time.
+            return  # It began while another thread was in that pool, and will meet it next time.
         # An enclosing or enclosed trace may have asked for more than this one did.
         if isinstance(event, Copy) and not self.values:
             event = replace(event, sources=tuple(s._replace(values=None) for s in event.sources))
