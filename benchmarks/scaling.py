@@ -144,7 +144,7 @@ def sequences_drawn(n):
 
 @case(100_000)
 def events_saved_and_loaded(n):
-    trace, path = random_run(0, n)[0], Path(FOLDER.name) / "run"
+    trace, path = random_run(0, n, ps.CachingPool(source=ps.Ledger()))[0], Path(FOLDER.name) / "run"
     return lambda: (trace.save(path), ps.load(path))
 
 

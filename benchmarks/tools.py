@@ -13,11 +13,12 @@ import phisim as ps
 from tests.checkpoints import llama_70b
 from tests.snapshots import random_run
 
-# Runs the command, and prints the most memory that it took.
+# Runs the command, and prints the most memory that it took. Windows has no `resource`.
 MEASURED = """
 import atexit, resource, sys
 from phisim.cli import main
-atexit.register(lambda: print(resource.getrusage(0).ru_maxrss // 1024, file=sys.stderr))
+unit = 2**20 if sys.platform == "darwin" else 2**10
+atexit.register(lambda: print(resource.getrusage(0).ru_maxrss // unit, file=sys.stderr))
 main()
 """
 

@@ -56,8 +56,11 @@ def byte_count(value: Any, what: str) -> int:
     if not isinstance(value, str):
         return integer(value, what, 0)
     match = re.fullmatch(r"(\d{1,19}(?:\.\d{1,19})?) *(?:([kmgt])i?)?b?", value.strip().lower())
-    if not match:
-        raise InvalidArgument(f"{what} must be a size such as 16GiB or 1.5GB, not {brief(value)}.")
+    # A bare 16 is far more likely to mean gibibytes than bytes, so it is not guessed at.
+    if not match or (value.strip()[-1].isdigit() and 0 < Fraction(match[1]) < 1024):
+        raise InvalidArgument(
+            f"{what} must be a size with its unit, such as 16GiB or 1.5GB, not {brief(value)}."
+        )
     return integer(int(Fraction(match[1]) * 1024 ** " kmgt".index(match[2] or " ")), what)
 
 

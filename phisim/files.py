@@ -17,7 +17,7 @@ from phisim.errors import Error, InvalidArgument, NotFound, ResourceExhausted, U
 def as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path) or not Path(path).name:
         raise InvalidArgument(f"Expected the path of a file, not {brief(path)}.")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))
 
 
 @contextmanager

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 
 import pytest
@@ -40,6 +42,7 @@ def test_show_renders_a_saved_trace(phisim, tmp_path):
     ("arguments", "cause"),
     [
         (["show", "missing"], "No such file"),
+        (["memory", "~nobody-of-that-name/file"], "No such file"),
         (["show", "notes.txt"], "not a phisim trace"),
         (["show", "trace.html", "-o", "trace.html"], "the input itself"),
         (["show", "trace.html", "-o", "x.gif"], "extension"),
@@ -98,3 +101,12 @@ def test_the_course_is_copied_but_edits_are_never_overwritten(tmp_path):
     (tmp_path / "course" / "00_tour.ipynb").write_text("my work")
     assert notebooks.copy_missing(tmp_path / "course") == (0, copied)
     assert (tmp_path / "course" / "00_tour.ipynb").read_text() == "my work"
+
+
+def test_lab_says_so_if_jupyter_has_nowhere_to_write(tmp_path):
+    pytest.importorskip("jupyterlab")
+    (tmp_path / "file").touch()
+    environment = os.environ | {"JUPYTER_RUNTIME_DIR": str(tmp_path / "file" / "folder")}
+    command = [sys.executable, "-m", "phisim", "lab", str(tmp_path / "course"), "--no-browser"]
+    done = subprocess.run(command, env=environment, capture_output=True, timeout=60)
+    assert (done.returncode, b"Traceback" in done.stderr) == (2, False), done.stderr

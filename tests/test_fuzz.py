@@ -418,7 +418,7 @@ def test_blocks_in_expandable_segments_have_bytes_of_their_own(tmp_path, last):
 def test_a_replay_stays_within_64_bit_addresses(tmp_path):
     entries = [entry("alloc", 512 * k, 512, stream=k) for k in range(20)]
     replay = snapshot_of(entries, tmp_path).replay("paddle", chunk_size=2**60)
-    assert (replay.fits, replay.completed) == (False, 1)
+    assert (replay.fits, replay.completed) == (False, 3)  # A ledger ends at 2**62.
     check_round_trip(replay.trace, tmp_path)
 
 

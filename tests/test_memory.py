@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import phisim as ps
+from tests.snapshots import random_run
 
 MIB = 2**20
 
@@ -234,3 +235,14 @@ def test_an_unknown_place_lists_the_known_ones(place):
 def test_a_missing_gpu_is_never_replaced_in_silence():
     with pytest.raises(ps.Unavailable, match="'sim'"):
         ps.empty(1, place="gpu:99")
+
+
+def test_a_pool_with_very_many_holes_makes_the_same_choices(monkeypatch):
+    def addresses():
+        return [event.address for event in random_run(3)[0].of(ps.events.Allocate)]
+
+    expected = addresses()
+    monkeypatch.setattr("phisim.memory.holes._MANY_HOLES", 5)
+    assert addresses() == expected
+    free_lists = random_run(3)[1]._free_lists.values()
+    assert "SortedList" in {type(each.by_size).__name__ for each in free_lists}

@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 import tracemalloc
 
 import numpy as np
@@ -44,10 +45,7 @@ def test_launches_blocks_and_padding_match_a_count_by_hand(model):
     assert plan.packings["float32"].padding_bytes == sum(-4 * length % 256 for length in lengths)
 
 
-@given(
-    st.lists(st.lists(st.integers(0, 6), max_size=3), min_size=1, max_size=5),
-    st.integers(1, 7),
-)
+@given(st.lists(st.lists(st.integers(0, 6), max_size=3), min_size=1, max_size=5), st.integers(1, 7))
 def test_shares_are_those_of_slicing_real_arrays(shapes, shards):
     owner = np.repeat(np.arange(len(shapes)), [math.prod(shape) for shape in shapes])
     size = math.ceil(len(owner) / shards)
@@ -72,13 +70,18 @@ def test_shares_are_those_of_slicing_real_arrays(shapes, shards):
 def test_the_exit_status_can_gate_ci(phisim, tmp_path):
     assert phisim("plan", "resnet50")[0] == 0
     status, printed = phisim("plan", "resnet50", "--shards", "2", "-o", "page.html")
-    assert (status, "rank 0, at" in printed, (tmp_path / "page.html").exists()) == (1, True, True)
+    assert (status, "rank 0: the last" in printed, (tmp_path / "page.html").exists()) == (
+        1,
+        True,
+        True,
+    )
     assert phisim("plan", "resnet50", "--shards", "2", "--preset", "pytorch")[0] == 0
     status, printed = phisim("plan", "[[6], [3], [0]]", "--json", "--preset", "apex-4")
     ((finding,),) = [preset["findings"] for preset in json.loads(printed)["presets"]]
     assert (status, finding["kind"], finding["tensor"]) == (1, "dropped_work", "tensor 2")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its files would not be sparse there")
 def test_70_billion_parameters_are_planned_from_headers_alone(tmp_path):
     index = llama_70b(tmp_path)
     tracemalloc.start()
@@ -204,7 +207,7 @@ def test_a_row_of_the_view_opens_its_launches():
     view = ps.show(
         ps.plan_model({"w": [6], "b": [3]}, 2, presets=["paddle-adam", "pytorch-cuda13-1"])
     )
-    assert "rank 0, at b: the last tensor" in view.caption(0)
+    assert view.caption(0).endswith("never run. Tensor 1 is b.")
     assert [scene.view for scene in view.scenes] == [
         "Planners",
         "Launches",

@@ -164,7 +164,7 @@ def test_a_smaller_device_drops_idle_segments_and_then_repacks(load):
         ),
         ([("/src/call.c", 9), ("/env/site-packages/torch/optim.py", 1)], "optim.py:1 f"),
         ([("/me/\x1b[31m<b>.py", 1)], "\ufffd[31m<b>.py:1 f"),
-        ([], "no Python frame"),
+        ([], "a block with no Python frame"),
     ],
 )
 def test_which_line_is_blamed(load, stack, blamed):
@@ -293,7 +293,10 @@ def test_expandable_segments_grow_and_shrink(load):
 def test_gaps_in_the_recording_are_reported(load):
     entries = [entry("alloc", 0, 1024), entry("alloc", 512, 512), entry("alloc", 2**30, 512)]
     report = load({"segments": [segment(0, (2 * MIB, 0))], "device_traces": [entries]}).report()
-    assert [note.split()[-1] for note in report.notes] == ["1.", "1."]
+    assert [note.split(" lay ")[0].split(" went ")[0] for note in report.notes] == [
+        "1 block",
+        "1 block or segment",
+    ]
 
 
 class Program:
@@ -393,7 +396,7 @@ def test_the_command(phisim, tmp_path):
         {"name": "train.py:11 f", "nbytes": 32 * MIB, "blocks": 2}
     ]
     assert (device["replay"]["policy"], device["replay"]["baseline_same_address"]) == ("paddle", 5)
-    assert phisim("memory", path, "--capacity", "lots")[0] == 2
+    assert [phisim("memory", path, "--capacity", size)[0] for size in ("lots", "16")] == [2, 2]
 
 
 def test_a_long_job_reports_its_progress(load, monkeypatch, capsys):

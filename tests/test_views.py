@@ -76,7 +76,7 @@ def test_the_memory_view_tells_the_pools_story():
         "w1 is freed, but another stream may still be using it, so its 256 B must wait.",
         (
             "Out of memory: w3 needs 512 B. 256 B is free in total, and the largest hole is 256 B."
-            " The rest is pinned by w2 and w1."
+            " The holes are pinned by w2 and w1."
         ),
         (
             "Every stream has finished its work. Blocks that waited for it are reclaimed at the"

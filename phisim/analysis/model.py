@@ -34,6 +34,7 @@ class Finding(NamedTuple):
     tensor: str
     kind: str
     message: str
+    tensor_id: int  # Its position among those of its dtype, by which the message knows it.
 
 
 @dataclass
@@ -128,7 +129,14 @@ class ModelPlan(Displayable):
         for dtype, audit in audits.items():
             result.problems += len(audit.problems)
             result.findings += [
-                Finding(rank, dtype, self.groups[dtype][p.tensor_id].name, p.kind, p.message)
+                Finding(
+                    rank,
+                    dtype,
+                    self.groups[dtype][p.tensor_id].name,
+                    p.kind,
+                    p.message,
+                    p.tensor_id,
+                )
                 for p in audit.problems[: _MOST_FINDINGS - len(result.findings)]
             ]
 
@@ -177,8 +185,8 @@ class ModelPlan(Displayable):
         return words.count(result.problems, "problem") + ranks
 
     def describe(self, finding: Finding) -> str:
-        rank = f"rank {finding.rank}, " * (self.shards > 1)
-        return f"{rank}at {finding.tensor}: {finding.message}"
+        rank = f"rank {finding.rank}: " * (self.shards > 1)
+        return f"{rank}{finding.message} Tensor {finding.tensor_id} is {finding.tensor}."
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data for JSON."""
@@ -213,6 +221,9 @@ class ModelPlan(Displayable):
             for result in self.presets.values()
         ]
         lines += words.table(rows, "<>>>><", indent="")
+        lines.append(f"Block use is how full the blocks of {CHUNK_SIZE:,} elements are.")
+        if any(name[-1].isdigit() for name in self.presets):
+            lines.append("A preset's last number is how many tensor lists it takes: 4 for Adam.")
         # The presets of one family mostly fail alike, so each kind of problem is told once.
         examples: dict[str, str] = {}
         for result in self.presets.values():

@@ -94,6 +94,7 @@ class MemoryReport(Displayable):
             f"cuda:{self.device}: {words.count(self.allocations, 'allocation')}, at most"
             f" {words.size(self.peak_allocated)} allocated and {words.size(self.peak_reserved)}"
             " reserved",
+            *["No request failed."] * bool(self.allocations and not self.failure),
             *self.notes,
         ]
         if self.failure:
@@ -101,7 +102,7 @@ class MemoryReport(Displayable):
             lines += ["", f"Out of memory{last}: {self.failure.explanation()}"]
             lines += _describe("At the failure", self.failure.usage)
         if not self.failure or self.failure.usage != self.at_peak:
-            lines += _describe("At the peak", self.at_peak)
+            lines += _describe("When the most was allocated", self.at_peak)
         return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ import typer
 
 from phisim import words
 from phisim.course import notebooks
+from phisim.errors import Unavailable
 
 
 def lab(
@@ -23,16 +24,21 @@ def lab(
     if folder is None and notebooks.is_checkout():
         folder = notebooks.source_folder()
     else:
-        folder = (folder or Path("phisim-course")).expanduser()
+        folder = Path(os.path.expanduser(folder or "phisim-course"))
         copied, kept = notebooks.copy_missing(folder)
         print(
             f"Copied {words.count(copied, 'notebook')} into {folder}, and kept your {kept}.",
             flush=True,
         )
 
+    from jupyter_server.auth import IdentityProvider
     from jupyterlab.labapp import LabApp
 
-    LabApp.launch_instance(_arguments(folder, port, browser))  # type: ignore[no-untyped-call]
+    IdentityProvider.token_generated = True  # Or the link that Jupyter prints has "..." for it.
+    try:
+        LabApp.launch_instance(_arguments(folder, port, browser))  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise Unavailable(f"JupyterLab cannot start: {error}.") from None
 
 
 def _arguments(folder: Path, port: int, browser: bool) -> list[str]:

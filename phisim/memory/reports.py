@@ -102,11 +102,7 @@ def _explain(pool: "Pool", report: OutOfMemory) -> str:
     request = words.size(report.requested)
     if words.size(report.size) != request:
         request += f", rounded to {words.size(report.size)}"
-    lines = [
-        f"Out of memory on {pool.place}: {who} needs {request}.",
-        f"{words.size(report.free_total)} is free in total, and the largest hole is "
-        f"{words.size(report.largest_hole)}.",
-    ]
+    lines = [f"Out of memory on {pool.place}: {who} needs {request}.", report.about_free_space()]
     chunk = words.size(pool._chunk_size_for(report.size))
     if pool.capacity is not None and report.size > pool.capacity:
         return " ".join(
@@ -128,7 +124,7 @@ def _explain(pool: "Pool", report: OutOfMemory) -> str:
             f"({words.size(block.size)} at {words.in_chunk(block.chunk, block.offset)})"
             for block in report.pins
         ]
-        lines.append(f"The rest is pinned by {words.listing(pins)}.")
+        lines.append(report.about_pins(words.listing(pins)))
     if pool._pending:
         waiting = words.size(sum(block.size for block in pool._pending))
         lines.append(f"{waiting} is freed but waits for a stream: synchronize() and try again.")

@@ -141,6 +141,19 @@ class OutOfMemory(PoolEvent):
     unreserved: int | None  # None if the pool has no capacity and the machine itself refused.
     pins: tuple[BlockInfo, ...]  # The blocks that keep chunks with holes from being released.
 
+    def about_free_space(self) -> str:
+        outside = (
+            f" ({words.size(self.unreserved)} of it not yet reserved)" if self.unreserved else ""
+        )
+        return (
+            f"{words.size(self.free_total)} is free in total{outside}, and the largest hole is"
+            f" {words.size(self.largest_hole)}."
+        )
+
+    def about_pins(self, names: str) -> str:
+        has_holes = self.free_total > (self.unreserved or 0)
+        return f"The holes are pinned by {names}." if has_holes else f"The rest is held by {names}."
+
 
 @dataclass(frozen=True, slots=True)
 class Synchronize(PoolEvent):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -26,6 +27,7 @@ QUIET = {
     },
     "IdentityProvider": {"token": ""},  # phisim lab must override this.
 }
+LINK = re.compile(rb"(http://127\.0\.0\.1:[1-9]\d*/)\S*token=(\w+)\s")
 IS_IDLE = """() => !document.querySelector('#jupyterlab-splash') &&
     window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"""
 
@@ -51,17 +53,19 @@ def lab(browser, tmp_path_factory):
         "--port=0",
     ]
     with (
-        (home / "log").open("w") as log,
+        (home / "log").open("wb") as log,
         subprocess.Popen(command, env=environment, stdout=log, stderr=log) as server,
     ):
         try:
-            info = folders["RUNTIME"] / f"jpserver-{server.pid}.json"
             deadline = time.monotonic() + 60
-            while "is running at" not in (home / "log").read_text():
-                assert server.poll() is None, (home / "log").read_text()
+            # The link is taken from what it prints, as a user over SSH would take it.
+            while not (link := LINK.search(printed := (home / "log").read_bytes())):
+                assert server.poll() is None, printed
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
-            yield SimpleNamespace(folder=home / "course", **json.loads(info.read_text()))
+            yield SimpleNamespace(
+                folder=home / "course", url=link[1].decode(), token=link[2].decode()
+            )
         finally:
             server.terminate()
 

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from phisim import bulk
+from phisim import bulk, words
 from phisim.formats.snapshot import fields, start
 from phisim.formats.snapshot.fields import Block, DeviceFields
 from phisim.memory.policies import CachingPool
@@ -69,19 +69,17 @@ def as_events(
             elif position not in left_out:
                 pool.fail(size, stream, device_free=address)
 
+    homeless, evicted = pool.oddities["homeless"], pool.oddities["evicted"]
     notes = {
-        "Blocks that lie in no recorded segment, and are each drawn in one of their own": (
-            pool.oddities["homeless"]
-        ),
-        "Blocks and segments that were overwritten with no free, as when recording is paused": (
-            pool.oddities["evicted"]
-        ),
-        f"Failures that are left out, of all but the first and the last {MOST_FAILURES - 1}": len(
-            left_out
-        ),
+        f"{words.count(homeless, 'block')} lay in no segment that the file lists. Each is counted"
+        " as a segment of its own.": homeless,
+        f"{words.count(evicted, 'block')} or segment{'s' * (evicted > 1)} went with no free in the"
+        " file, as when recording is paused. Each ends where the next takes its place.": evicted,
+        f"Of {len(failures):,} failures, only the first and the last {MOST_FAILURES - 1} are"
+        " kept.": len(left_out),
     }
     streams = [entries[position][4] for position in failures if position not in left_out]
-    return pool.events, streams, [f"{what}: {count:,}." for what, count in notes.items() if count]
+    return pool.events, streams, [note for note, applies in notes.items() if applies]
 
 
 class _RecordedPool:

@@ -134,11 +134,10 @@ def _about(other: events.Event | Views, history: History) -> str:
     if isinstance(other, events.OutOfMemory):
         pinners = dict.fromkeys(pin.name or "an unnamed block" for pin in other.pins)
         pins = words.listing(list(pinners), most=3 if len("".join(pinners)) < 60 else 1)
-        fits = "but" if other.free_total >= other.size else "and"
         return (
             f"Out of memory: {other.name or 'a request'} needs {words.size(other.size)}. "
-            f"{words.size(other.free_total)} is free in total, {fits} the largest hole is "
-            f"{words.size(other.largest_hole)}." + f" The rest is pinned by {pins}." * bool(pins)
+            + other.about_free_space()
+            + f" {other.about_pins(pins)}" * bool(pins)
         )
     assert isinstance(other, events.Synchronize)
     who = "Every stream" if other.stream is None else f"Stream {other.stream}"
