@@ -87,9 +87,7 @@ class Functor:
         from phisim.backends.cuda import sources
 
         name = one_of(
-            dtypes.checked_name(dtype),
-            "On a GPU, dtype",
-            dtypes.FLOATS + dtypes.INTEGERS,
+            dtypes.checked_name(dtype), "On a GPU, dtype", dtypes.FLOATS + dtypes.INTEGERS
         )
         lists = {each: name for each in self.lists if each in self.required}
         program = self.trace(lists, keywords).program

@@ -18,13 +18,7 @@ from phisim.display import Displayable
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.hashing import Hashed
-from phisim.plans.geometry import (
-    Shape,
-    calc_strides,
-    checked_axis,
-    checked_shape,
-    checked_strides,
-)
+from phisim.plans.geometry import Shape, calc_strides, checked_axis, checked_shape, checked_strides
 from phisim.plans.loops import Loop, merge_loops
 from phisim.plans.tiling import Tile, choose_gpu_tiles, choose_tiles, position_in_tiles
 
