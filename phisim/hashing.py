@@ -1,7 +1,7 @@
 """A tuple for use as a cache key on every call."""
 
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -15,3 +15,9 @@ class Hashed(tuple[T, ...]):
     @cached_property
     def _hash(self) -> int:
         return super().__hash__()
+
+
+@lru_cache(maxsize=256)
+def interned(items: tuple[Any, ...]) -> Hashed[Any]:
+    """One object for equal tuples, so that each later lookup compares a single pointer."""
+    return Hashed(items)

@@ -192,3 +192,12 @@ def test_a_paddle_parameter_is_updated_in_place_and_outlives_its_layer(paddle):
         ps.wrap(layer.weight)
     paddle.ones([300, 300])
     np.testing.assert_array_equal(view.numpy(), before - 0.5)
+
+
+def test_arrays_of_one_layout_share_their_cached_plans_whoever_owns_them():
+    arrays = [np.ones((2, 3)), np.ones((2, 5))]
+    with ps.record() as trace:
+        ps.concat(arrays, 1)
+        ps.concat([ps.tensor(array) for array in arrays], 1)
+    first, *_, last = trace.of(ps.events.Copy)
+    assert first.walks is last.walks

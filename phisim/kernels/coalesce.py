@@ -5,6 +5,7 @@ from typing import Any
 
 from phisim.arguments import flag, integer, optional_name
 from phisim.errors import InvalidArgument
+from phisim.hashing import interned
 from phisim.interrupts import uninterrupted
 from phisim.kernels import checks
 from phisim.kernels.copying import as_element, fill_region
@@ -112,4 +113,4 @@ def _plan(
         if slot > form.numel:
             zeros = make_walk((slot - form.numel,), (0,), (1,), itemsize, "merged")
             padding.append(zeros.starting_at(0, offset + form.nbytes))
-    return packing, Walks(data), Walks(padding)
+    return packing, interned(tuple(data)), interned(tuple(padding))

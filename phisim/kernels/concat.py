@@ -5,6 +5,7 @@ from typing import Any
 
 from phisim.arguments import integer, optional_name
 from phisim.errors import InvalidArgument
+from phisim.hashing import interned
 from phisim.kernels.create import allocate
 from phisim.kernels.lists import TensorList
 from phisim.kernels.walking import run_walks
@@ -60,4 +61,4 @@ def _plan(forms: tuple[Form, ...], axis: int) -> tuple[Shape, Walks]:
     for form in forms:
         walks.append(walk_for[form].starting_at(0, position * strides[axis] * itemsize))
         position += form.shape[axis]
-    return shape, Walks(walks)
+    return shape, interned(tuple(walks))

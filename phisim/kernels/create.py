@@ -22,7 +22,7 @@ from phisim.tensors.meta import Meta
 
 @lru_cache(maxsize=4096)
 def _dense_form(shape: Shape, dtype: str, place: str) -> Form:
-    return form_of(shape, calc_strides(shape), dtype, place, False, "NCHW", True)
+    return form_of(shape, calc_strides(shape), dtype, place)
 
 
 def allocate(

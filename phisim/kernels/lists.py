@@ -9,7 +9,7 @@ import numpy as np
 
 from phisim.dtypes import Array
 from phisim.errors import Error, InvalidArgument
-from phisim.hashing import Hashed
+from phisim.hashing import interned
 from phisim.kernels import checks
 from phisim.memory.device import Device, as_device
 from phisim.memory.holder import Holder
@@ -33,7 +33,7 @@ class TensorList:
         self.items = items
         self.addresses, self.forms, self.keepers = (
             columns.addresses,
-            _interned(columns.forms),
+            interned(columns.forms),
             columns.keepers,
         )
         self.adapter = adapter  # None if the list mixes libraries.
@@ -184,12 +184,6 @@ def note_writes(lists: Sequence[TensorList]) -> None:
                 by_adapter.setdefault(adapter_for(x, each.role), []).append(x)
     for adapter, items in by_adapter.items():
         adapter.note_writes(items)
-
-
-@lru_cache(maxsize=256)
-def _interned(forms: tuple[Form, ...]) -> tuple[Form, ...]:
-    """One object for equal lists of forms, so that each later lookup compares a single pointer."""
-    return Hashed(forms)
 
 
 def _region(array: Any, role: str) -> Region:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 # A plain list is the fastest way to keep holes sorted, until each insertion has this many to shift.
-_MANY_HOLES = 50_000
+_MANY_HOLES = 100_000
 
 
 @dataclass(eq=False, slots=True)

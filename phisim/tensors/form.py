@@ -6,6 +6,7 @@ plans and dispatch decisions, can therefore be cached at the cost of comparing p
 
 import math
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,9 @@ class Form:
         strides: Shape,
         dtype: str,
         place: str,
-        read_only: bool = False,
-        layout: str = "NCHW",
-        use_gpudnn: bool = True,
+        read_only: bool,
+        layout: str,
+        use_gpudnn: bool,
     ) -> None:
         self.shape = shape
         self.strides = strides
@@ -73,7 +74,22 @@ class Form:
         return f"{words.typed_shape(self.dtype, self.shape)} on {self.place}"
 
 
-form_of = lru_cache(maxsize=2**14)(Form)
+_cached_form = lru_cache(maxsize=2**14)(Form)
+
+
+def form_of(
+    shape: Any,
+    strides: Any,
+    dtype: str,
+    place: str,
+    read_only: bool = False,
+    layout: str = "NCHW",
+    use_gpudnn: bool = True,
+) -> Form:
+    # A cache tells an argument that is left out from its default, so all are spelled out for it.
+    return _cached_form(shape, strides, dtype, place, read_only, layout, use_gpudnn)
+
+
 # An address, a form, and whatever keeps those bytes alive for as long as a kernel needs them.
 Region = tuple[int, Form, object]
 
