@@ -164,7 +164,7 @@ def test_a_smaller_device_drops_idle_segments_and_then_repacks(load):
         ),
         ([("/src/call.c", 9), ("/env/site-packages/torch/optim.py", 1)], "optim.py:1 f"),
         ([("/me/\x1b[31m<b>.py", 1)], "\ufffd[31m<b>.py:1 f"),
-        ([], "a block with no Python frame"),
+        ([], "code with no Python frame"),
     ],
 )
 def test_which_line_is_blamed(load, stack, blamed):

@@ -5,23 +5,19 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from phisim import bulk, words
 from phisim.arguments import integer, one_of
 from phisim.display import Displayable
-from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.formats.models import tensors_of
 from phisim.formats.shapes import Tensor, itemsize_of
 from phisim.place import Place
 from phisim.plans.audit import Audit
-from phisim.plans.geometry import ceil_div
 from phisim.plans.launches import CHUNK_SIZE, MOST_BLOCKS
 from phisim.plans.packing import Packing, plan_packing
 from phisim.plans.presets import Preset, presets_named
+from phisim.plans.sharding import SHARDINGS, Shares
 
-SHARDINGS = ("flat", "rows")
 MOST_SHARES = 2**24  # Tensors times shards.
 _MOST_FINDINGS = 100  # Kept for each preset. All are counted.
 
@@ -99,10 +95,7 @@ class ModelPlan(Displayable):
             )
 
     def _plan_every_rank(self) -> None:
-        shares = {
-            dtype: _Shares(group, self.shards, self.sharding)
-            for dtype, group in self.groups.items()
-        }
+        shares = {dtype: self._shares(group) for dtype, group in self.groups.items()}
         with bulk.tracked(range(self.shards), "Planning", cost=self.tensors // 4) as ranks:
             previous: Any = None
             for rank in ranks:
@@ -113,6 +106,9 @@ class ModelPlan(Displayable):
                     self._add(self.presets[name], rank, by_dtype)
         for result in self.presets.values():
             result.block_use = self.elements / max(result.blocks * CHUNK_SIZE, 1)
+
+    def _shares(self, group: list[Tensor]) -> Shares:
+        return Shares([tensor.shape for tensor in group], self.shards, self.sharding)
 
     def _audits(
         self, lengths: dict[str, tuple[int, ...]]
@@ -152,12 +148,12 @@ class ModelPlan(Displayable):
             one_of(next(iter(self.groups)) if dtype is None else dtype, "dtype", self.groups)
         ]
         rank = integer(rank, "rank", 0, self.shards - 1)
-        return chosen.audit(_Shares(group, self.shards, self.sharding).lengths(rank))
+        return chosen.audit(self._shares(group).lengths(rank))
 
     def names_in(self, preset: str, rank: int, dtype: str) -> list[str]:
         """The names of that audit's tensors. PyTorch's planner never sees the empty ones."""
         group, keeps_empty = self.groups[dtype], self._presets[preset].has_paddles_loop
-        lengths = _Shares(group, self.shards, self.sharding).lengths(rank)
+        lengths = self._shares(group).lengths(rank)
         return [t.name for t, length in zip(group, lengths, strict=True) if length or keeps_empty]
 
     def summary(self) -> str:
@@ -232,29 +228,6 @@ class ModelPlan(Displayable):
         return "\n".join(
             lines + ["", "Work would be lost. For example:", *examples.values()] * bool(examples)
         )
-
-
-class _Shares:
-    """How many of each tensor's elements a rank gets. It keeps an empty tensor for the others."""
-
-    def __init__(self, tensors: list[Tensor], shards: int, sharding: str) -> None:
-        self.shards, self.is_flat = shards, sharding == "flat"
-        self.sizes = np.array([tensor.numel for tensor in tensors], np.int64)
-        self.rows = np.array([(*tensor.shape, 1)[0] for tensor in tensors], np.int64)
-
-    def lengths(self, rank: int) -> tuple[int, ...]:
-        if self.is_flat:
-            ends = np.cumsum(self.sizes)
-            share = ceil_div(int(ends[-1]), self.shards)
-            lengths: Array = np.diff(
-                ends.clip(rank * share, (rank + 1) * share), prepend=rank * share
-            )
-        else:
-            rows_each = -(-self.rows // self.shards)
-            lengths = (self.rows - rank * rows_each).clip(0, rows_each) * (
-                self.sizes // self.rows.clip(1)
-            )
-        return tuple(lengths.tolist())
 
 
 def plan_model(

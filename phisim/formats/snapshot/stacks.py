@@ -27,8 +27,8 @@ class Lines:
 
     def __init__(self) -> None:
         self._numbers: dict[tuple[Frame, Frame | None], int] = {
-            (("", 0, "a block with no stack"), None): NO_STACK,
-            (("", 0, "a block from before the recording"), None): EARLIER,
+            (("", 0, "code with no recorded stack"), None): NO_STACK,
+            (("", 0, "code before the recording"), None): EARLIER,
         }
         self._owners = _Owners()
         # Many events may share one list. The entry keeps it alive, so that its id stays its own.
@@ -63,7 +63,7 @@ def _blamed(frames: Any, owners: "_Owners") -> tuple[Frame, Frame | None]:
             break
     if not innermost:  # Autograd's thread runs no Python, but its C++ frames name the operation.
         operations = filter(None, (_operation(frame["name"]) for frame in frames))
-        return ("", 0, next(operations, "a block with no Python frame")), None
+        return ("", 0, next(operations, "code with no Python frame")), None
     via = innermost.get(_LIBRARY) if _USER in innermost else None
     return _as_frame(innermost[max(innermost)]), via and _as_frame(via)
 

@@ -375,13 +375,9 @@ def _failure(
         if (history.chunks[history.chunk[b]].number, history.offset[b]) in pinned
     ]
     xs, ys, bar = where
-    bars.marks(
-        "frame",
-        xs[pins],
-        ys[pins] + 1,
-        history.size[pins],
-        bar - 2,
-        palette.BAD,
-        weight=3 if len(pins) <= 40 else 1,
-        **during,
-    )
+    if len(pins) <= 40:
+        box = xs[pins], ys[pins] + 1, history.size[pins], bar - 2
+        bars.marks("frame", *box, palette.BAD, weight=3, **during)
+    else:  # So many frames would hide the blocks, or be too thin to draw.
+        box = xs[pins], ys[pins] + bar * 0.88, history.size[pins], bar * 0.12
+        bars.marks("box", *box, palette.BAD, **during)
