@@ -31,11 +31,14 @@ def lab(
             flush=True,
         )
 
+    from jupyter_core.paths import jupyter_runtime_dir
     from jupyter_server.auth import IdentityProvider
     from jupyterlab.labapp import LabApp
 
     IdentityProvider.token_generated = True  # Or the link that Jupyter prints has "..." for it.
     try:
+        # Jupyter would log a traceback for each extension before it gave up on this folder.
+        os.makedirs(jupyter_runtime_dir(), mode=0o700, exist_ok=True)
         LabApp.launch_instance(_arguments(folder, port, browser))  # type: ignore[no-untyped-call]
     except OSError as error:
         raise Unavailable(f"JupyterLab cannot start: {error}.") from None

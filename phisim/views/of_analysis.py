@@ -32,7 +32,7 @@ def replay_view(replay: Replay) -> View:
     if replay.allocations:
         matched = words.percent(replay.baseline_same_address / replay.allocations)
         scenes[0].summary += f"; with nothing changed, {matched} of addresses match"
-        scenes[0].title += f" ({matched} of addresses match with nothing changed)"
+        scenes[0].title += f" (baseline: {matched} match)"
     return View(scenes)
 
 

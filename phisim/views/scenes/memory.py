@@ -379,5 +379,5 @@ def _failure(
         box = xs[pins], ys[pins] + 1, history.size[pins], bar - 2
         bars.marks("frame", *box, palette.BAD, weight=3, **during)
     else:  # So many frames would hide the blocks, or be too thin to draw.
-        box = xs[pins], ys[pins] + bar * 0.88, history.size[pins], bar * 0.12
+        box = xs[pins], ys[pins] + bar + 1, history.size[pins], 3
         bars.marks("box", *box, palette.BAD, **during)
