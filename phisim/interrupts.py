@@ -6,7 +6,11 @@ from typing import Any
 
 
 class uninterrupted:  # noqa: N801
-    """Inside this block Ctrl-C is only noted. It is delivered when the block ends."""
+    """Inside this block Ctrl-C is only noted. It is delivered when the block ends.
+
+    Enter it before taking a lock. In Python 3.14 an interrupt can land between `with lock:` and its
+    body, and the lock then stays taken (CPython issue 148874).
+    """
 
     __slots__ = ("_handler", "_received")
 

@@ -3,6 +3,7 @@
 import random
 import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -60,6 +61,25 @@ def test_a_pool_stays_sound_and_loses_nothing(interrupt, place):
         dev.pool.release()
         assert dev.stats.allocated == sum(x.holder.size for x in live if x)
         assert sum(block.size for block in dev.pool.blocks) == dev.stats.reserved
+
+
+@pytest.mark.parametrize("call", ["allocate", "step", "state_dict", "load_state_dict"])
+def test_no_lock_stays_taken(interrupt, call):
+    dev, optimizer = ps.device("sim"), ps.optim.SGD([np.zeros(1)], lr=1)
+    grads, saved = [np.ones(1)], optimizer.state_dict()
+    action = {
+        "allocate": lambda: dev.pool.free(dev.pool.allocate(1)),
+        "step": lambda: optimizer.step(grads),
+        "state_dict": optimizer.state_dict,
+        "load_state_dict": lambda: optimizer.load_state_dict(saved),
+    }[call]
+    action()
+    for _ in range(1000):
+        interrupt(action)
+        other = threading.Thread(target=action, daemon=True)
+        other.start()
+        other.join(30)
+        assert not other.is_alive()
 
 
 def test_tensors_are_all_rebound_or_none(interrupt):

@@ -23,29 +23,33 @@ _busy = False
 
 
 def run_now(action: Callable[..., T], *arguments: Any) -> T:
-    global _busy
-    with _lock, uninterrupted():
+    with uninterrupted(), _lock:
         if _busy:
             raise PreconditionNotMet(
                 "A finalizer or signal handler cannot use a pool that is busy."
             )
-        try:
-            _busy = True
-            return action(*arguments)
-        finally:
-            try:
-                run_waiting()
-            finally:
-                _busy = False
+        return _run_alone(action, arguments)
 
 
 def run_soon(action: Callable[..., object], *arguments: Any) -> None:
     """Run the action now if that is safe, and otherwise as soon as it is."""
-    with _lock:
+    with uninterrupted(), _lock:
         if _busy:
             _waiting.append((action, arguments))
         else:
-            run_now(action, *arguments)
+            _run_alone(action, arguments)
+
+
+def _run_alone(action: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    global _busy
+    try:
+        _busy = True
+        return action(*arguments)
+    finally:
+        try:
+            run_waiting()
+        finally:
+            _busy = False
 
 
 def run_waiting() -> None:

@@ -4,6 +4,7 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from phisim import bulk, files
@@ -16,16 +17,19 @@ VERSION = 1
 RECORDS_PER_LINE = 1000
 LONGEST_LINE = 2**28
 LARGEST_TRACE = 2**32  # Bytes of JSON: about 30 million events.
+_WITH_GZIP_HEADER = 16 + zlib.MAX_WBITS
 
 
 def write(events: list[Event], path: Any) -> None:
     events = list(events)  # The trace may still be open.
     header = {"format": FORMAT, "version": VERSION, "events": len(events)}
-    # With no file name and no time in the gzip header, a trace says nothing about its machine.
-    with files.writing(path) as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as stream:
-        stream.write(_line(header))
-        for batch in records.encode(events, RECORDS_PER_LINE):
-            stream.write(_line(batch))
+    # zlib's gzip header holds no file name or time. Unlike GzipFile, it has no finalizer to fail
+    # after a Ctrl-C.
+    packer = zlib.compressobj(level=1, wbits=_WITH_GZIP_HEADER)
+    with files.writing(path) as stream:
+        for content in chain([header], records.encode(events, RECORDS_PER_LINE)):
+            stream.write(packer.compress(_line(content)))
+        stream.write(packer.flush())
 
 
 def _line(value: object) -> bytes:

@@ -20,6 +20,7 @@ from numba.misc.appdirs import user_cache_dir
 
 from phisim import files
 from phisim.errors import Error
+from phisim.interrupts import uninterrupted
 from phisim.locks import fork_safe_lock
 from phisim.plans import tiling
 
@@ -54,7 +55,7 @@ def compile_kernel(source: str, signature: str) -> Callable[..., None]:
     """The function called `kernel` in this source."""
     name = "phisim_kernel_" + hashlib.sha256(_package_text() + source.encode()).hexdigest()[:24]
     path = cache_folder() / f"{name}.py"
-    with _lock:
+    with uninterrupted(), _lock:
         module = sys.modules.setdefault(name, types.ModuleType(name))
         exec(compile(source, str(path), "exec"), vars(module))
         try:

@@ -171,7 +171,7 @@ class Optimizer:
 
         With no argument, each parameter's own `.grad` is used, as PyTorch and Paddle keep it.
         """
-        with self._lock:
+        with uninterrupted(), self._lock:
             settings = self._settings()
             present, params, gradients = self._checked(self._gradient_list(grads))
             shares = [self._share(group, present, params, gradients) for group in self._groups]
@@ -187,12 +187,11 @@ class Optimizer:
                     return self._skip(norm)
                 scale = min(1.0, settings["max_grad_norm"] / (norm + 1e-6))
 
-            with uninterrupted():
-                for positions, lists in shares:
-                    scalars = self._scalars(settings, positions, scale)
-                    self._update(Update(self.kernel, lists, scalars, self._limits))
-                    self._steps[positions] += 1
-                note_writes([lists["param"] for _, lists in shares])
+            for positions, lists in shares:
+                scalars = self._scalars(settings, positions, scale)
+                self._update(Update(self.kernel, lists, scalars, self._limits))
+                self._steps[positions] += 1
+            note_writes([lists["param"] for _, lists in shares])
             return StepReport(int(self._steps.max()), len(present), norm, scale)
 
     def _gradient_list(self, grads: Any) -> list[Any]:
@@ -273,23 +272,22 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings, and of each parameter's step count and state as NumPy arrays."""
-        with self._lock:
+        with uninterrupted(), self._lock:
             return checkpoint.save(self.kernel, self._settings(), self._groups, self._steps)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Go on from a `state_dict`. If it does not fit, nothing changes."""
-        with self._lock:
+        with uninterrupted(), self._lock:
             settings, steps, copies = checkpoint.check(
                 saved, self.kernel, self._settings(), self._groups
             )
             trial = copy.copy(self)
             vars(trial).update(settings)
             trial._settings()
-            with uninterrupted():
-                for slot, array in copies:
-                    copy_into(slot, array)
-                vars(self).update(settings)
-                self._steps = steps
+            for slot, array in copies:
+                copy_into(slot, array)
+            vars(self).update(settings)
+            self._steps = steps
 
     def __repr__(self) -> str:
         elements = sum(form.numel for form in self._forms)
