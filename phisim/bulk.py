@@ -15,8 +15,8 @@ _WORTH_A_BAR = 200_000
 def no_collection() -> Iterator[None]:
     """Pause the cycle collector, which would walk the new objects again and again for nothing."""
     was_enabled = gc.isenabled()
-    gc.disable()
     try:
+        gc.disable()
         yield
     finally:
         if was_enabled:

@@ -1,5 +1,6 @@
 """Ctrl-C, at moments that a timer picks."""
 
+import gc
 import random
 import signal
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import phisim as ps
+from tests.snapshots import random_run
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there is no interval timer"),
@@ -115,6 +117,21 @@ def test_an_optimizer_takes_whole_steps(interrupt):
         interrupt(lambda: optimizer.step(grads), 1e-3)
         steps = [each["step"] for each in optimizer.state_dict()["state"]]
         assert len({*steps, *np.concatenate(params).tolist()}) == 1
+
+
+def test_an_interrupted_replay_spoils_no_other(interrupt, tmp_path):
+    ps.save_snapshot(random_run(0)[0], tmp_path / "run")
+    snapshot = ps.load_snapshot(tmp_path / "run")
+    results = []
+
+    def replay():
+        results.append(snapshot.replay(capacity="1GiB").as_dict())
+
+    for _ in range(300):
+        interrupt(replay, 4e-3)
+        replay()
+    assert all(result == results[0] for result in results)
+    assert gc.isenabled()
 
 
 def test_a_save_leaves_a_whole_file_and_no_litter(interrupt, tmp_path):

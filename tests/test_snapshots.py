@@ -194,9 +194,11 @@ def test_every_protocol_and_gzip_give_the_same_report(load, tmp_path, protocol, 
 def test_a_large_file_goes_through_the_compiled_screen(tmp_path):
     content = [f"{k:0{k % 700}}" for k in range(20_000)]
     assert pickles.load(written(content, tmp_path, protocol=3), "text").content == content
-    (tmp_path / "bomb").write_bytes(pickle.dumps(content, 3)[:-1] + b"r\xff\xff\xff\x7f.")
-    with pytest.raises(ps.InvalidArgument, match="damaged"):
-        pickles.load(tmp_path / "bomb", "text")
+    bomb = pickle.dumps(content, 3)[:-1] + b"r\xff\xff\xff\x7f."
+    for data in (bomb, gzip.compress(bomb, 1)):  # A packed file turns out large only on the way.
+        (tmp_path / "bomb").write_bytes(data)
+        with pytest.raises(ps.InvalidArgument, match="damaged: it has an instruction or a size"):
+            pickles.load(tmp_path / "bomb", "text")
 
 
 def test_several_devices(load):

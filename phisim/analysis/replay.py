@@ -5,7 +5,8 @@ releases of idle segments) and what the driver did (the address of each new segm
 address of a block serves only to tell which block a free means, and to keep the score.
 """
 
-from bisect import bisect_left, insort
+import weakref
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 from phisim import bulk
 from phisim.errors import ResourceExhausted
-from phisim.memory import reports
+from phisim.memory import guard, reports
 from phisim.memory.policies import AutoGrowthPool, CachingPool
 from phisim.memory.pool import Allocation, Pool
 from phisim.memory.sources import Ledger
@@ -47,29 +48,30 @@ class _Driver(Ledger):
     def __init__(self) -> None:
         self.next_address = 2**60 - 2**58  # Above any address that a snapshot may hold.
         self.recorded: ChunkInfo | None = None
-        self._taken: list[tuple[int, int]] = []
+        self._handed_out: list[tuple[int, int, weakref.ref[_Lease]]] = []  # Sorted, and disjoint.
 
     def reserve(self, size: int, alignment: int) -> tuple[int, object]:
         recorded, self.recorded = self.recorded, None
-        if recorded and recorded.size == size:
-            position = bisect_left(self._taken, (recorded.address + size,))
-            if not position or self._taken[position - 1][1] <= recorded.address:
-                return recorded.address, self.lease(recorded)
+        if recorded and recorded.size == size and (lease := self.lease(recorded)):
+            return recorded.address, lease
         return super().reserve(size, alignment)
 
-    def lease(self, chunk: ChunkInfo) -> object:
-        return _Lease(self._taken, (chunk.address, chunk.address + chunk.size))
+    def lease(self, chunk: ChunkInfo) -> "_Lease | None":
+        """None if the pool still has some of these addresses."""
+        start, end = chunk.address, chunk.address + chunk.size
+        position = bisect_left(self._handed_out, (end,))
+        while position and self._handed_out[position - 1][1] > start:
+            position -= 1
+            if self._handed_out[position][2]() is not None:
+                return None
+            del self._handed_out[position]
+        lease = _Lease()
+        self._handed_out.insert(position, (start, end, weakref.ref(lease)))
+        return lease
 
 
 class _Lease:
     """A stretch of addresses is taken for as long as the pool keeps this."""
-
-    def __init__(self, taken: list[tuple[int, int]], stretch: tuple[int, int]) -> None:
-        self._taken, self._stretch = taken, stretch
-        insort(taken, stretch)
-
-    def __del__(self) -> None:
-        del self._taken[bisect_left(self._taken, self._stretch)]
 
 
 def run(pool_events: Sequence[Event], failed_streams: Sequence[int], settings: Settings) -> Outcome:
@@ -141,6 +143,8 @@ def _new_pool(settings: Settings, driver: _Driver, place: str) -> Pool:
     sized: Any = {} if settings.chunk_size is None else {"chunk_size": settings.chunk_size}
     pool = policy(capacity=settings.capacity, source=driver, **sized)
     pool.place = place
+    # The guard would take a third of the time, and an interrupted replay is thrown away.
+    pool._guard = guard.Unguarded  # type: ignore[assignment]
     return pool
 
 

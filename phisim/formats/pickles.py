@@ -48,7 +48,7 @@ def load(path: Any, wanted: str) -> Loaded:
                 cause = kind or "not a pickle of protocol 2 or later"
                 raise InvalidArgument(f"{path} is not {wanted}: it is {cause}.")
             with bulk.progress("Reading", size, is_long) as report:
-                screened = _Screened(stream, lambda: report(raw.tell()))
+                screened = _Screened(stream, size, lambda: report(raw.tell()))
                 loaded = _PlainUnpickler(io.BufferedReader(screened, _PIECE)).load()
                 stream.read(1)  # At its end, gzip compares its checksum.
                 return Loaded(loaded, screened.total)
@@ -93,8 +93,8 @@ class _PlainUnpickler(pickle.Unpickler):
 class _Screened(io.RawIOBase):
     """A stream whose bytes are passed on only once `_screen` has seen them."""
 
-    def __init__(self, stream: Any, report: Callable[[], None]) -> None:
-        self._stream, self._report = stream, report
+    def __init__(self, stream: Any, file_size: int, report: Callable[[], None]) -> None:
+        self._stream, self._file_size, self._report = stream, file_size, report
         self.total = 0
         self._cut_off = b""  # The start of an opcode that the last piece ended in.
         self._skip = self._scalars = 0
@@ -109,7 +109,7 @@ class _Screened(io.RawIOBase):
             raise OverflowError
         data = self._cut_off + piece
         # A small file is through before the compiler would have started.
-        screen = _screen if self.total <= 4 * _PIECE else _compiled_screen()
+        screen = _screen if max(self.total, self._file_size) <= 4 * _PIECE else _compiled_screen()
         reached, self._scalars = screen(data, self._skip, self._scalars, *_opcodes(), self.total)
         if reached == _NESTED:
             raise _NestsTuples

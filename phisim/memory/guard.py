@@ -6,6 +6,7 @@ So work that arrives while a pool is being changed waits in a queue until that c
 Ctrl-C waits too.
 """
 
+import operator
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -56,3 +57,14 @@ def run_waiting() -> None:
     while _waiting:
         action, arguments = _waiting.popleft()
         action(*arguments)
+
+
+class Unguarded:
+    """The same calls, for a scratch pool that no tensor or other thread can reach."""
+
+    run_now: Any = operator.call
+    run_soon: Any = operator.call
+
+    @staticmethod
+    def run_waiting() -> None:
+        """Nothing ever waits for such a pool."""

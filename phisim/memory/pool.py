@@ -70,6 +70,7 @@ class Pool(Displayable):
     """
 
     policy: str
+    _guard = guard
 
     def __init__(self, alignment: int, capacity: int | None, source: ChunkSource | None) -> None:
         self.alignment = integer(alignment, "alignment", 1, 2**30)
@@ -119,18 +120,18 @@ class Pool(Displayable):
         nbytes, name = integer(nbytes, "nbytes", 0), optional_name(name)
         if nbytes == 0:
             return Allocation(0, 0, 0, None, 0, name, stream)
-        return guard.run_now(self._allocate, nbytes, name, integer(stream, "stream", 0))
+        return self._guard.run_now(self._allocate, nbytes, name, integer(stream, "stream", 0))
 
     def free(self, allocation: Allocation) -> None:
         """Give a block back. If another stream may still be using it, its reuse waits."""
         if not isinstance(allocation, Allocation):
             raise InvalidArgument(f"free takes what allocate returned, not {brief(allocation)}.")
         if allocation.chunk is not None:
-            guard.run_soon(self._free, allocation)
+            self._guard.run_soon(self._free, allocation)
 
     def release(self) -> int:
         """Give every idle chunk back to the device, and return how many bytes that was."""
-        return guard.run_now(self._release_idle_chunks)
+        return self._guard.run_now(self._release_idle_chunks)
 
     def reset_peaks(self) -> None:
         """Start both peaks again from the present figures."""
@@ -144,12 +145,12 @@ class Pool(Displayable):
     @property
     def chunks(self) -> list[ChunkInfo]:
         """What it holds from the device, oldest first."""
-        return guard.run_now(reports.chunk_infos, self)
+        return self._guard.run_now(reports.chunk_infos, self)
 
     @property
     def blocks(self) -> list[BlockInfo]:
         """Every block of every chunk, holes included, in address order."""
-        return guard.run_now(reports.block_infos, self)
+        return self._guard.run_now(reports.block_infos, self)
 
     def __repr__(self) -> str:
         return (
@@ -262,7 +263,7 @@ class Pool(Displayable):
     def _release_idle_chunks(self) -> int:
         reports.introduce(self)
         before = self.reserved
-        guard.run_waiting()
+        self._guard.run_waiting()
         self._reclaim()
         idle = [chunk for holes in self._free_lists.values() for chunk in holes.idle.values()]
         for chunk in sorted(idle, key=lambda chunk: chunk.number) if self.may_release else ():

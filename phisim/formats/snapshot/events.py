@@ -59,9 +59,7 @@ def as_events(
             elif action == fields.FREE:
                 pool.free(address)
             elif action == fields.REQUEST_FREE:
-                following = entries[position + 1] if position + 1 < len(entries) else ()
-                if following[:2] != (fields.FREE, address):
-                    pool.defer(address)
+                pool.defer(address)
             elif action == fields.RESERVE:
                 pool.reserve(address, size, stream)
             elif action == fields.RELEASE:

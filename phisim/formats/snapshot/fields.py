@@ -15,6 +15,7 @@ _LARGEST_BLOCK, _LAST_ADDRESS = 2**44, 2**59
 _WANTED = "a PyTorch memory snapshot"
 
 ALLOCATE, REQUEST_FREE, FREE, RESERVE, RELEASE, FAIL = range(6)
+_FREES = (REQUEST_FREE, FREE)
 _ACTIONS = {
     **{"alloc": ALLOCATE, "free_requested": REQUEST_FREE, "free_completed": FREE, "free": FREE},
     **{"segment_alloc": RESERVE, "segment_map": RESERVE},
@@ -134,6 +135,7 @@ def _add_segment(device: DeviceFields, segment: Any, lines: Lines) -> None:
 
 
 def _add_entries(device: DeviceFields, events: Any, lines: Lines) -> None:
+    entries = device.entries
     with bulk.tracked(events, "Following the stacks") as each_event:
         for event in each_event:
             name = event["action"]
@@ -150,11 +152,13 @@ def _add_entries(device: DeviceFields, events: Any, lines: Lines) -> None:
             # Only phisim writes this field, for pools that round otherwise than PyTorch does.
             block_size = _number(event.get("block_size", 0), "block_size", _LARGEST_BLOCK)
             stream = _number(event.get("stream", 0), "stream")
-            if size:
-                # A free is told under its block's line, which saves reading most of the stacks.
-                is_free = action in (REQUEST_FREE, FREE)
-                line = NO_STACK if is_free else lines.number(event.get("frames"))
-                device.entries.append((action, where, size, block_size, stream, line))
+            if not size:
+                continue
+            if action == FREE and entries and entries[-1][:2] == (REQUEST_FREE, where):
+                entries.pop()  # It waited for no stream.
+            # A free is told under its block's line, which saves reading most of the stacks.
+            line = NO_STACK if action in _FREES else lines.number(event.get("frames"))
+            entries.append((action, where, size, block_size, stream, line))
 
 
 def _number(value: Any, name: str, most: int = _LAST_ADDRESS) -> int:
