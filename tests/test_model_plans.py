@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import sys
@@ -214,3 +215,14 @@ def test_a_row_of_the_view_opens_its_launches():
         "Launches",
         "Coalescing",
     ]
+
+
+def test_the_order_of_an_index_changes_nothing(tmp_path):
+    shards = {"m-2.safetensors": {"z": [1], "b": [2]}, "m-10.safetensors": {"y": [3], "a": [4]}}
+    for name, shapes in shards.items():
+        write_header(tmp_path / name, {**shapes, "unlisted": [9]})
+    entries = [(tensor, name) for name, shapes in shards.items() for tensor in shapes]
+    for order in itertools.permutations(entries):
+        (tmp_path / "index.json").write_text(json.dumps({"weight_map": dict(order)}), "utf-8")
+        plan = ps.plan_model(tmp_path / "index.json", presets="paddle-adam")
+        assert list(plan.audit("paddle-adam").plan.lengths) == [1, 2, 3, 4]

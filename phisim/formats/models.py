@@ -94,13 +94,13 @@ def _from_safetensors(path: Path) -> list[Tensor]:
 
 
 def _from_index(weight_map: Any, index: Path) -> list[Tensor]:
-    """In the index's order."""
+    """Shard by shard. That is nearer to the model's order than the index, which is often sorted."""
     if not isinstance(weight_map, dict) or not all(type(f) is str for f in weight_map.values()):
         raise InvalidArgument(f"The weight_map of {index} must give a file for each tensor.")
     require_few(weight_map, index)
     shards = {}
     by_file: dict[str, dict[str, Tensor]] = {}  # Many spellings of one file cost one reading.
-    for name in dict.fromkeys(weight_map.values()):
+    for name in sorted(set(weight_map.values()), key=lambda name: (len(name), name)):  # 2, then 10.
         if words.one_line(name) != name:
             raise InvalidArgument(f"{index} names {brief(name)}, which cannot be a file's name.")
         if Path(name).anchor or ".." in Path(name).parts:
@@ -117,7 +117,12 @@ def _from_index(weight_map: Any, index: Path) -> list[Tensor]:
     for tensor, name in weight_map.items():
         if tensor not in shards[name]:
             raise InvalidArgument(f"{index} puts {brief(tensor)} in {name}, but it is not there.")
-    return [shards[name][tensor] for tensor, name in weight_map.items()]
+    return [
+        tensor
+        for in_file in by_file.values()
+        for name, tensor in in_file.items()
+        if name in weight_map and shards[weight_map[name]] is in_file
+    ]
 
 
 def _parsed(text: str | bytes, source: Any) -> Any:
