@@ -127,11 +127,14 @@ def test_an_interrupted_replay_spoils_no_other(interrupt, tmp_path):
     def replay():
         results.append(snapshot.replay(capacity="1GiB").as_dict())
 
-    for _ in range(300):
-        interrupt(replay, 4e-3)
+    for seconds in [1e-4, 4e-3] * 150:
+        interrupt(replay, seconds)
         replay()
     assert all(result == results[0] for result in results)
     assert gc.isenabled()
+    with ps.record() as trace:
+        ps.empty(1)
+    assert trace.events[-1].source.code == "ps.empty(1)"
 
 
 def test_a_save_leaves_a_whole_file_and_no_litter(interrupt, tmp_path):

@@ -5,6 +5,7 @@ releases of idle segments) and what the driver did (the address of each new segm
 address of a block serves only to tell which block a free means, and to keep the score.
 """
 
+import contextvars
 import weakref
 from bisect import bisect_left
 from collections import defaultdict
@@ -76,10 +77,17 @@ class _Lease:
 
 def run(pool_events: Sequence[Event], failed_streams: Sequence[int], settings: Settings) -> Outcome:
     """`failed_streams` has the stream of each request that the real run could not meet."""
+    # In a context of its own, so that no later event is put down to the recording's lines.
+    return contextvars.copy_context().run(_run, pool_events, failed_streams, settings)
+
+
+def _run(
+    pool_events: Sequence[Event], failed_streams: Sequence[int], settings: Settings
+) -> Outcome:
     state = pool_events[0]
     assert isinstance(state, PoolState)
     driver = _Driver()
-    token = on_behalf_of.set(state.source)
+    on_behalf_of.set(state.source)
     outcome = Outcome(_new_pool(settings, driver, state.place))
     try:
         blocks = None
@@ -95,8 +103,6 @@ def run(pool_events: Sequence[Event], failed_streams: Sequence[int], settings: S
             _follow(each_event, outcome, driver, blocks, stream_of, iter(failed_streams))
     except ResourceExhausted as error:
         outcome.stopped_by = error.report
-    finally:
-        on_behalf_of.reset(token)
     return outcome
 
 

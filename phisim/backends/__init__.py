@@ -40,11 +40,12 @@ def use_backend(name: str) -> Iterator[None]:
         and _compiled() is _STEPWISE
     ):
         raise Unavailable("The 'cpu' back end needs Numba, which is not installed.")
-    token = _choice.set(name)
+    before = _choice.get()
     try:
+        _choice.set(name)
         yield
     finally:
-        _choice.reset(token)
+        _choice.set(before)
 
 
 @cache

@@ -30,8 +30,9 @@ def flags(**changes: bool) -> Iterator[None]:
     checked = {
         one_of(name, "A flag", Flags._fields): flag(on, name) for name, on in changes.items()
     }
-    token = _flags.set(_flags.get()._replace(**checked))
+    before = _flags.get()
     try:
+        _flags.set(before._replace(**checked))
         yield
     finally:
-        _flags.reset(token)
+        _flags.set(before)
