@@ -111,13 +111,10 @@ def _contents_at(
     chunks = {chunk.number: chunk for chunk in state.chunks}
     blocks = {chunks[block.chunk].address + block.offset: block for block in state.blocks}
     for event in islice(pool_events, moment + 1):
-        if isinstance(event, events.Allocate):
+        if isinstance(event, events.Free) and event.hole:
+            del blocks[event.address]
+        elif isinstance(event, events.Allocate | events.Free):
             blocks[event.address] = event.block
-        elif isinstance(event, events.Free):
-            if event.hole:
-                del blocks[event.address]
-            else:
-                blocks[event.address] = event.block
         elif isinstance(event, events.Reserve):
             chunks[event.chunk.number] = event.chunk
         elif isinstance(event, events.Release):

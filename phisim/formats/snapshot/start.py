@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from dataclasses import replace
 from itertools import pairwise
-from operator import itemgetter
 
 from phisim.errors import InvalidArgument
 from phisim.formats.snapshot import fields
@@ -52,7 +51,7 @@ def _add_remainders(blocks: list[Block], entries: list[Entry]) -> None:
         if not block.size and block.requested > CachingPool.SMALL
     }
     addresses = list(unsure)
-    for action, address in map(itemgetter(0, 1), entries):
+    for action, address, *_ in entries:
         if not unsure:
             break
         if action == fields.FREE:
