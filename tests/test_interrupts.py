@@ -3,6 +3,7 @@
 import gc
 import random
 import signal
+import subprocess
 import sys
 import threading
 
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import phisim as ps
+from phisim.interrupts import uninterrupted
 from tests.snapshots import random_run
 
 pytestmark = [
@@ -145,3 +147,73 @@ def test_a_save_leaves_a_whole_file_and_no_litter(interrupt, tmp_path):
         interrupt(lambda: trace.save(tmp_path / "run"), 1e-3)
         assert ps.load(tmp_path / "run").events == trace.events
         assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize("backend", ["stepwise", "cpu"])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1", "SIGINT"])
+def test_a_signal_handler_saves_a_whole_checkpoint(name, backend):
+    params = [np.zeros(3), np.zeros(2, "float32")]
+    optimizer = ps.optim.SGD(params, lr=1, max_tensors=1)
+    grads, seen, number = [-np.ones_like(param) for param in params], [], getattr(signal, name)
+
+    def save(*_):
+        weights = np.concatenate(params).tolist()
+        seen.append({*weights, *(each["step"] for each in optimizer.state_dict()["state"])})
+
+    before = signal.signal(number, save)
+    alarm = signal.signal(signal.SIGALRM, save)
+    try:
+        with ps.use_backend(backend):
+            for count in range(1, 200):
+                threading.Timer(1e-4, signal.pthread_kill, [threading.get_ident(), number]).start()
+                signal.setitimer(signal.ITIMER_REAL, 1e-6 * count)
+                while len(seen) < 2 * count:
+                    optimizer.step(grads)
+        assert signal.getsignal(number) is signal.getsignal(signal.SIGALRM) is save
+    finally:
+        signal.signal(number, before)
+        signal.signal(signal.SIGALRM, alarm)
+    assert {len(numbers) for numbers in seen} == {1}
+
+
+def test_every_signal_that_was_held_back_arrives_even_if_one_raises():
+    seen = []
+    before = {
+        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: sys.exit(3)),
+        signal.SIGUSR1: signal.signal(signal.SIGUSR1, lambda *_: seen.append("handled")),
+    }
+
+    def work():
+        with uninterrupted(), uninterrupted():
+            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGUSR1)
+            seen.append("finished")
+
+    try:
+        with pytest.raises(SystemExit):
+            work()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    assert seen == ["finished", "handled"]
+
+
+def test_an_optimizer_that_is_used_from_inside_its_own_step_says_so():
+    optimizer = ps.optim.SGD([np.zeros(1)])
+    with pytest.raises(ps.PreconditionNotMet, match="in the middle of a call"):
+        optimizer.step(optimizer.state_dict() for _ in "a")
+
+
+@pytest.mark.parametrize("chain", [False, True])
+def test_faulthandler_keeps_its_signal(chain):
+    script = f"""
+import faulthandler, signal, numpy, phisim as ps
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+faulthandler.register(signal.SIGINT, chain={chain})
+ps.optim.SGD([ps.empty(1)]).step([numpy.ones(1, "float32")])
+signal.raise_signal(signal.SIGINT)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=60
+    )
+    assert (done.stderr.count("most recent call first"), done.stdout) == (1, "handled\n" * chain)
