@@ -40,7 +40,7 @@ def writing(path: Any, make_folders: bool = False) -> Iterator[BinaryIO]:
         if target.exists() and not target.is_file():
             raise InvalidArgument(f"Cannot write {path}: it exists and is not a regular file.")
         try:
-            with partial.open("xb") as stream:
+            with partial.open("xb+") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())

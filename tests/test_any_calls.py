@@ -82,8 +82,9 @@ def values_of(x):
 
 
 class Student(RuleBasedStateMachine):
-    def __init__(self, place, tally):
+    def __init__(self, place, tally, path):
         super().__init__()
+        self.path, self.recording, self.whole_run = path, contextlib.ExitStack(), None
         self.dev = ps.device(place, 2**17, 0 if place == "cpu" else 4096)
         self.tally, self.rng = tally, np.random.default_rng(0)
         self.xs, self.exported, self.guarded = [], [], []
@@ -92,6 +93,8 @@ class Student(RuleBasedStateMachine):
     @initialize(records=st.booleans(), shape=shapes)
     def start(self, records, shape):
         self.records = records
+        if records:
+            self.whole_run = self.recording.enter_context(ps.record())
         self.xs = [ps.tensor(self.random(shape, "float32"), self.dev) for _ in range(SLOTS)]
 
     def random(self, shape, dtype):
@@ -337,14 +340,18 @@ class Student(RuleBasedStateMachine):
         self.dev.synchronize()
         self.dev.pool.release()
         self.tally["leaked"] += self.dev.stats.reserved
+        self.recording.close()
+        if self.whole_run:
+            self.whole_run.save(self.path)
+            assert ps.load(self.path).events == self.whole_run.events
 
 
-def test_any_sequence_of_calls(target, request):
+def test_any_sequence_of_calls(target, request, tmp_path):
     tally = Counter()
     runs = max(request.config.getoption("--steps") // STEPS_A_RUN, 1)
     with np.errstate(all="ignore"):
         run_state_machine_as_test(
-            lambda: Student(target.name, tally),
+            lambda: Student(target.name, tally, tmp_path / "run"),
             settings=settings(max_examples=runs, stateful_step_count=STEPS_A_RUN),
         )
     print(dict(tally))

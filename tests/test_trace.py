@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phisim as ps
-from phisim.trace import records
+from phisim.trace import file, records
 from tests.workloads import every_event
 
 
@@ -240,3 +240,60 @@ def test_what_no_trace_could_hold_is_refused():
         [pool.allocate(2**60) for _ in range(5)]
     with pytest.raises(ps.InvalidArgument, match="64-bit"):
         ps.empty(4).as_strided((0, 2), (2**60, 1))
+
+
+@pytest.mark.large
+def test_a_line_of_any_length_loads_and_its_names_are_kept_once(tmp_path):
+    """The first release put 1,000 records on a line, however large they were."""
+    names = [f"model.layers.{i}.{'mlp.' * 40}weight" for i in range(6500)]
+    record = json.dumps(["VersionChange", 0, names, [1] * 6500, [2] * 6500])
+    with gzip.open(tmp_path / "run", "wt", compresslevel=1) as stream:
+        stream.write('{"format":"phisim-trace","version":1,"events":250}\n')
+        stream.write('[["Source","step","train.py",1,""]')
+        stream.writelines([f",{record}"] * 250 + ["]\n"])
+    assert len(record) * 250 > 2**28
+    events = ps.load(tmp_path / "run").events
+    assert (len(events), events[0].names) == (250, tuple(names))
+    assert events[0].names is events[-1].names
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 100])
+def test_a_line_may_be_read_in_pieces_of_any_size(saved, tmp_path, monkeypatch, size):
+    header, batch = gzip.decompress(saved).splitlines()
+    notes = [["Note", 0, 'größe "]" 重']] * 2
+    spaced = json.dumps(json.loads(batch) + notes, ensure_ascii=False)
+    header = json.dumps(json.loads(header) | {"events": json.loads(header)["events"] + 2})
+    (tmp_path / "run").write_bytes(gzip.compress(f"{header}\n{spaced}\r\n[]\n".encode()))
+    whole = ps.load(tmp_path / "run").events
+    monkeypatch.setattr(file, "_AT_ONCE", size)
+    assert ps.load(tmp_path / "run").events == whole
+    assert whole[-1].text == 'größe "]" 重'
+
+
+@settings(max_examples=60)
+@given(data=st.data())
+def test_whatever_saves_loads_and_a_refusal_keeps_the_old_file(tmp_path, data):
+    events, path = every_event().events, tmp_path / "run"
+    start, stop = sorted(data.draw(st.tuples(*[st.integers(0, len(events))] * 2)))
+    kinds = data.draw(st.sets(st.sampled_from(sorted({type(e).__name__ for e in events}))))
+    chosen = [e for e in events[start:stop] if type(e).__name__ not in kinds]
+    chosen *= data.draw(st.integers(1, 2))
+    odd = data.draw(st.lists(st.sampled_from(["\ud800", 5, np.int64(5), b"x"]), max_size=1))
+    chosen += [ps.events.Note(events[0].source, text) for text in odd]
+    path.write_text("old")
+    try:
+        ps.Trace(chosen).save(path)
+    except ps.InvalidArgument:
+        assert path.read_text() == "old"
+    else:
+        assert ps.load(path).events == chosen
+
+
+@pytest.mark.parametrize("limit", ["LONGEST_RECORD", "LARGEST_TRACE"])
+def test_a_trace_past_a_limit_is_neither_saved_nor_loaded(tmp_path, monkeypatch, limit):
+    trace = ps.Trace([ps.events.Note(ps.events.Source("", "", 0, ""), "x" * 2**23)])
+    trace.save(tmp_path / "run")
+    monkeypatch.setattr(file, limit, 2**21)
+    for call in (trace.save, ps.load):
+        with pytest.raises(ps.InvalidArgument, match="limit"):
+            call(tmp_path / "run")

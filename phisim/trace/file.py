@@ -1,11 +1,13 @@
 """The trace file: gzip around lines of JSON. docs/trace-format.md specifies it."""
 
+import codecs
 import gzip
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 from phisim import bulk, files
 from phisim.errors import InvalidArgument
@@ -14,38 +16,56 @@ from phisim.trace.events import Event
 
 FORMAT = "phisim-trace"
 VERSION = 1
-RECORDS_PER_LINE = 1000
-LONGEST_LINE = 2**28
-LARGEST_TRACE = 2**32  # Bytes of JSON: about 30 million events.
+LONGEST_RECORD = 2**30
+LARGEST_TRACE = 2**36  # Bytes of JSON: about 500 million events.
+_AT_ONCE = 2**20
+_START = re.compile(r"\s*\[\s*(?P<end>\]\s*$)?")
+_BETWEEN = re.compile(r"\s*(?:,\s*|(?P<end>\]\s*$))")
 _WITH_GZIP_HEADER = 16 + zlib.MAX_WBITS
 
 
 def write(events: list[Event], path: Any) -> None:
+    """The new file is read back before it replaces an old one, so whatever is saved will load."""
     events = list(events)  # The trace may still be open.
     header = {"format": FORMAT, "version": VERSION, "events": len(events)}
     # zlib's gzip header holds no file name or time. Unlike GzipFile, it has no finalizer to fail
     # after a Ctrl-C.
     packer = zlib.compressobj(level=1, wbits=_WITH_GZIP_HEADER)
     with files.writing(path) as stream:
-        for content in chain([header], records.encode(events, RECORDS_PER_LINE)):
-            stream.write(packer.compress(_line(content)))
-        stream.write(packer.flush())
-
-
-def _line(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":"), check_circular=False).encode() + b"\n"
+        try:
+            for content in chain([header], records.encode(events)):
+                line = json.dumps(content, separators=(",", ":"), check_circular=False)
+                stream.write(packer.compress(f"{line}\n".encode()))
+            stream.write(packer.flush())
+            stream.seek(0)
+            if _read(stream, path) != events:
+                raise ValueError("a field of an event has the wrong type")
+        except (TypeError, ValueError) as error:
+            raise InvalidArgument(
+                f"This trace was not saved, because it would not load: {_fault(error)}."
+            ) from None
 
 
 def read(path: Any) -> list[Event]:
-    with files.reading(path) as raw, gzip.GzipFile(fileobj=raw) as stream:
-        event_count = _read_header(stream, path)
+    with files.reading(path) as raw:
         try:
-            with bulk.no_collection():
-                events = records.decode(_batches(stream))
+            return _read(raw, path)
+        except InvalidArgument:
+            raise
         except EOFError:
             raise InvalidArgument(f"{path} is truncated: the trace stops part-way.") from None
         except (gzip.BadGzipFile, zlib.error, ValueError, RecursionError) as error:
-            raise InvalidArgument(f"{path} is damaged: {str(error).rstrip('.')}.") from None
+            raise InvalidArgument(f"{path} is damaged: {_fault(error)}.") from None
+
+
+def _fault(error: Exception) -> str:
+    return str(error).rstrip(".")
+
+
+def _read(raw: IO[bytes], path: Any) -> list[Event]:
+    with gzip.GzipFile(fileobj=raw, mode="rb") as stream, bulk.no_collection():
+        event_count = _read_header(stream, path)
+        events = records.decode(_records(stream))
     if len(events) != event_count:
         raise InvalidArgument(
             f"{path} is truncated: it holds {len(events):,} of its {event_count} events."
@@ -76,10 +96,31 @@ def _read_header(stream: gzip.GzipFile, path: Any) -> int:
     return event_count
 
 
-def _batches(stream: gzip.GzipFile) -> Iterator[Any]:
-    while line := stream.readline(LONGEST_LINE + 1):
-        if len(line) > LONGEST_LINE or stream.tell() > LARGEST_TRACE:
-            raise ValueError(
-                "it unpacks to more than the limits of 256 MiB a line and 4 GiB in all"
-            )
-        yield json.loads(line)
+def _records(stream: gzip.GzipFile) -> Iterator[Any]:
+    """One at a time, because a line of a large model's records may be gigabytes long."""
+    decode, as_text = json.JSONDecoder().raw_decode, codecs.getincrementaldecoder("utf-8")().decode
+
+    def more(size: int) -> str:
+        if stream.tell() > LARGEST_TRACE or size > LONGEST_RECORD:
+            raise ValueError("it passes the limit of 1 GiB in a record, or of 64 GiB in all")
+        return as_text(stream.readline(size))
+
+    while line := more(_AT_ONCE):
+        position, punctuation = 0, _START
+        while not line.isspace():
+            try:
+                before = punctuation.match(line, position)
+                if before is None:
+                    raise json.JSONDecodeError("Expecting a list of records", line, position)
+                if before["end"]:
+                    break
+                record, position = decode(line, before.end())
+            except json.JSONDecodeError:
+                # It may only have been cut off. Doubling what is held keeps the retries linear.
+                rest = "" if line.endswith("\n") else more(max(len(line) - position, _AT_ONCE))
+                if not rest:
+                    raise
+                line, position = line[position:] + rest, 0
+            else:
+                yield record
+                punctuation = _BETWEEN

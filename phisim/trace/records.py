@@ -32,14 +32,28 @@ RECORD_TYPES: dict[str, type] = {
     )
 }
 _RECORD_CLASSES = frozenset(RECORD_TYPES.values())
-Reader = Callable[[Any, list[Any]], Any]
+_RECORDS_IN_A_BATCH = 1000
+_ITEMS_IN_A_BATCH = 2**16
 
 
-def encode(trace_events: list[Event], batch_size: int) -> Iterator[list[Any]]:
-    """Records in batches, each record after those that it refers to."""
+class _Earlier(list[Any]):
+    """The records read so far. Every step repeats a model's names, so equal ones are kept once."""
+
+    def __init__(self) -> None:
+        self.seen: dict[Any, Any] = {}
+
+    def shared(self, value: Any) -> Any:
+        return self.seen.setdefault(value, value)
+
+
+Reader = Callable[[Any, _Earlier], Any]
+
+
+def encode(trace_events: list[Event]) -> Iterator[list[Any]]:
+    """Records in batches of a modest size, each record after those that it refers to."""
     numbers: dict[int, int] = {}
     batch: list[Any] = []
-    written = 0
+    written = items = 0
 
     def add_record(item: Any) -> int:
         record = [type(item).__name__]
@@ -48,23 +62,23 @@ def encode(trace_events: list[Event], batch_size: int) -> Iterator[list[Any]]:
         return written + len(batch) - 1
 
     def field(value: Any) -> Any:
+        nonlocal items
         kind = type(value)
         if kind in _RECORD_CLASSES:
             if id(value) not in numbers:
                 numbers[id(value)] = add_record(value)
             return numbers[id(value)]
-        if kind is bytes:
-            return base64.b64encode(value).decode()
-        if isinstance(value, tuple) and value and (hasattr(value, "_fields") or _is_deep(value[0])):
-            return [field(item) for item in value]
-        return value
+        if isinstance(value, tuple | bytes) and value:
+            items += len(value)
+            if kind is not bytes and (hasattr(value, "_fields") or _is_deep(value[0])):
+                return [field(item) for item in value]
+        return base64.b64encode(value).decode() if kind is bytes else value
 
     for event in trace_events:
         add_record(event)
-        if len(batch) >= batch_size:
+        if len(batch) >= _RECORDS_IN_A_BATCH or items >= _ITEMS_IN_A_BATCH:
             yield batch
-            written += len(batch)
-            batch = []
+            written, batch, items = written + len(batch), [], 0
     yield batch
 
 
@@ -73,15 +87,15 @@ def _is_deep(item: Any) -> bool:
     return not isinstance(item, int | str | None)
 
 
-def decode(batches: Iterable[Any]) -> list[Event]:
+def decode(found: Iterable[Any]) -> list[Event]:
     """The events among the records. Raises ValueError at the first one that is not sound."""
-    records: list[Any] = []
-    for batch in batches:
+    records = _Earlier()
+    for record in found:
         try:
-            for name, *fields in _be(list, batch):
-                kind = RECORD_TYPES[name]
-                readers = zip(_field_readers(kind), fields, strict=True)
-                records.append(kind(*[read(value, records) for read, value in readers]))
+            name, *fields = _be(list, record)
+            kind = RECORD_TYPES[name]
+            readers = zip(_field_readers(kind), fields, strict=True)
+            records.append(kind(*[read(value, records) for read, value in readers]))
         except (TypeError, ValueError, LookupError) as error:
             cause = f". {error}" if isinstance(error, Error) else ""  # A plan refused its sizes.
             raise ValueError(f"record {len(records):,} is not well formed{cause}") from error
@@ -105,6 +119,10 @@ def _reader(annotation: Any) -> Reader:
     if origin in (types.UnionType, typing.Union):  # Always `something | None`.
         read = _reader(parts[0])
         return lambda value, records: None if value is None else read(value, records)
+    if annotation == tuple[int, ...]:
+        return _integers
+    if annotation == tuple[str | None, ...]:
+        return _names
     if origin is tuple and parts[-1] is Ellipsis:
         read = _reader(parts[0])
         return lambda value, records: tuple([read(item, records) for item in _be(list, value)])
@@ -119,7 +137,7 @@ def _reader(annotation: Any) -> Reader:
     if annotation is int:
         return _int64
     if annotation is bytes:
-        return lambda value, _: base64.b64decode(value, validate=True)
+        return lambda value, records: records.shared(base64.b64decode(value, validate=True))
     return lambda value, _: value if type(value) is annotation else _be(annotation, value)
 
 
@@ -128,6 +146,21 @@ def _int64(value: Any, _: list[Any]) -> int:
     if type(value) is not int or value.bit_length() > 63:
         raise TypeError("expected a 64-bit integer")
     return value
+
+
+def _integers(value: Any, records: _Earlier) -> tuple[int, ...]:
+    if not set(map(type, _be(list, value))) <= {int}:
+        raise TypeError("expected integers")
+    _int64(max(map(abs, value), default=0), records)
+    shared: tuple[int, ...] = records.shared(tuple(value))
+    return shared
+
+
+def _names(value: Any, records: _Earlier) -> tuple[str | None, ...]:
+    if not set(map(type, _be(list, value))) <= {str, type(None)}:
+        raise TypeError("expected names")
+    shared: tuple[str | None, ...] = records.shared(tuple(value))
+    return shared
 
 
 def _position(value: Any) -> int:

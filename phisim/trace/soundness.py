@@ -156,7 +156,7 @@ def _check_tensors(*tensors: TensorInfo | None) -> None:
 
 
 def _itemsize(dtype: str) -> int | None:
-    return dtypes.named(dtype).itemsize if dtype in dtypes.ALL else None
+    return dtypes.named(dtype).itemsize if dtype in dtypes.STORABLE else None
 
 
 def _check_walk(walk: Walk) -> None:

@@ -55,7 +55,7 @@ class Trace(Displayable):
         return plans
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the trace. An existing file is replaced only once the new one is complete."""
+        """Write the trace. An existing file is replaced only once the new one has loaded."""
         file.write(self.events, path)
 
     def summary(self) -> str:
