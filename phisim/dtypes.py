@@ -16,6 +16,9 @@ HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32", "float64")
 COMPLEX = ("complex64", "complex128")
 ALL = ("bool", *INTEGERS, *FLOATS, *COMPLEX)
+# These can be stored and copied, but no functor computes in them.
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu")
+STORABLE = (*ALL, *FLOAT8)
 
 
 def as_dtype(spec: Any) -> DType:
@@ -25,7 +28,7 @@ def as_dtype(spec: Any) -> DType:
             return named(name_of(named(spec) if isinstance(spec, str) else np.dtype(spec)))
     except (TypeError, SyntaxError):
         pass
-    raise InvalidArgument(f"{brief(spec)} is not a dtype. phisim has {', '.join(ALL)}.")
+    raise InvalidArgument(f"{brief(spec)} is not a dtype. phisim has {', '.join(STORABLE)}.")
 
 
 def checked_name(spec: Any) -> str:
@@ -34,18 +37,18 @@ def checked_name(spec: Any) -> str:
 
 @cache
 def named(name: str) -> DType:
-    if name == "bfloat16":
-        import ml_dtypes  # NumPy has no bfloat16 of its own.
+    if name == "bfloat16" or name in FLOAT8:
+        import ml_dtypes  # NumPy has none of these itself.
 
-        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
+        extra: DType = np.dtype(getattr(ml_dtypes, name))
+        return extra
     return np.dtype(name)
 
 
 @cache
 def name_of(dtype: DType) -> str:
-    if dtype.name not in ALL:
-        raise InvalidArgument(f"phisim has no dtype {dtype}. It has {', '.join(ALL)}.")
+    if dtype.name not in STORABLE:
+        raise InvalidArgument(f"phisim has no dtype {dtype}. It has {', '.join(STORABLE)}.")
     if not dtype.isnative:
         raise InvalidArgument(
             f"The dtype {dtype.str} is byte-swapped, and kernels read native bytes. "

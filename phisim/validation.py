@@ -130,7 +130,7 @@ def _compare(
     exact: bool,
 ) -> int:
     """Raise if they differ. Returns how many elements are NaN or infinite in both."""
-    found, wanted = result.numpy(), expected.numpy()
+    found, wanted = result.peek(), expected.peek()
     if found.shape != wanted.shape or (exact and found.dtype != wanted.dtype):
         shapes = [words.typed_shape(array.dtype.name, array.shape) for array in (found, wanted)]
         raise Mismatch(f"{who} is {shapes[0]}, but {shapes[1]} was expected.")

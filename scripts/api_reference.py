@@ -50,7 +50,7 @@ MODULES = {
 }
 # Classes with members, and those of them that only phisim's other layers need.
 CLASSES = {
-    ps.DenseTensor: "of meta label region info",
+    ps.DenseTensor: "of meta label region info peek",
     Holder: "of_block position belongs_to track_up_to as_read_only same_buffer_as note_write pin",
     Device: "current_stream_number stream_number",
     Stream: "",

@@ -210,3 +210,44 @@ def test_paddles_registry_is_searched_for_real():
 def test_bad_input(call):
     with pytest.raises(ps.InvalidArgument):
         call()
+
+
+def add_to_the_copy(y):
+    y.numpy()[...] += 1
+
+
+def add_to_the_copy_and_fill_a_part(y):
+    np.asarray(y)[...] += 1
+    ps.fill(y[:1], 5)
+
+
+def write_a_copy_of_the_result(y):
+    result = ps.empty(2, place=y.place)
+    result.numpy()[...] = 12345
+    return {"result": result}
+
+
+@pytest.mark.usefixtures("scratch_kernels")
+@pytest.mark.parametrize(
+    "body", [add_to_the_copy, add_to_the_copy_and_fill_a_part, write_a_copy_of_the_result]
+)
+@pytest.mark.parametrize(("backend", "place"), [("GPU", "sim"), ("XPU", "xpu")])
+def test_a_kernel_cannot_lose_a_write_in_silence(backend, place, body):
+    ps.register_kernel("bump", backend, writes=["y"])(lambda context, y: body(y))
+    with pytest.raises(ps.InvalidArgument, match=r"is a copy.*ps\.copy"):
+        ps.call_kernel("bump", ps.tensor([1.0, 2.0], place))
+
+
+@pytest.mark.usefixtures("scratch_kernels")
+def test_a_kernel_may_work_in_its_copies_and_write_them_back():
+    @ps.register_kernel("descend", "GPU", "STRIDED", writes=["y"])
+    def descend(context, x, y):
+        step, weights = x.numpy(), y.numpy()
+        step *= 2
+        weights -= step
+        ps.copy(y, weights.clip(0))
+        y.set_lod([[0, 2]])
+
+    y = ps.tensor([9.0, 5.0, 0.0], "sim")[::-2]
+    ps.call_kernel("descend", ps.tensor([1.0, 2.0], "sim"), y)
+    assert (y.numpy().tolist(), y.version, y.lod) == ([0, 5], 1, [[0, 2]])

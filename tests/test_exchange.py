@@ -19,13 +19,13 @@ class OnlyDLPack:
         raise NotImplementedError
 
 
-@pytest.mark.parametrize("dtype", dtypes.ALL)
+@pytest.mark.parametrize("dtype", dtypes.STORABLE)
 def test_a_round_trip_through_dlpack_copies_nothing(dtype):
     array = np.arange(12).astype(dtypes.named(dtype)).reshape(3, 4)[::-1, 1::2]
     x = ps.wrap(OnlyDLPack(ps.wrap(array)))
     assert (x.address, x.dtype, x.strides) == (array.ctypes.data, array.dtype, (-4, 2))
-    ps.fill(x, 0)
-    assert not array.astype(bool).any()
+    ps.fill(x, 1)
+    assert (array == 1).all()
 
 
 def test_a_wrapped_arrays_holder_is_its_root_buffer():
@@ -158,7 +158,7 @@ def test_autograd_hears_of_a_raw_write(torch, through):
 
 def test_pytorch_tensors_without_plain_values_are_refused(torch):
     conjugated = torch.ones(2, dtype=torch.complex64).conj()
-    exotic = torch.ones(2).to(torch.float8_e5m2)
+    exotic = torch.empty(2, dtype=torch.bits8)
     for tensor in (
         conjugated,
         conjugated.imag,
@@ -201,3 +201,62 @@ def test_arrays_of_one_layout_share_their_cached_plans_whoever_owns_them():
         ps.concat([ps.tensor(array) for array in arrays], 1)
     first, *_, last = trace.of(ps.events.Copy)
     assert first.walks is last.walks
+
+
+@pytest.mark.parametrize("dtype", dtypes.FLOAT8)
+def test_float8_is_copied_as_pytorch_copies_it(torch, target, dtype):
+    tensor = torch.arange(256, dtype=torch.uint8).view(getattr(torch, dtype)).reshape(8, 32)
+    with ps.record() as trace:
+        x = ps.contiguous(ps.tensor(tensor, target).T)
+        joined = ps.concat([ps.coalesce([x])[1][0], x])
+    assert joined.numpy().tobytes() == tensor.T.contiguous().view(torch.uint8).numpy().tobytes() * 2
+    assert ps.show(trace, "walk").steps
+    assert torch.from_dlpack(ps.contiguous(tensor.T)).dtype == tensor.dtype
+    ps.validate(x, tensor.T, exact=True)
+    with pytest.raises(ps.Error, match=dtype):
+        ps.l2_norms([x])
+
+
+def without_memory(torch):
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    class Wrapper(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, *arguments, **keywords):
+            raise NotImplementedError
+
+    with FakeTensorMode():
+        fakes = [torch.ones(30), torch.ones(30)[5:], torch.nn.Parameter(torch.ones(30)[5:])]
+    freed = torch.ones(30)[5:]
+    freed.untyped_storage().resize_(0)
+    wrapper = torch.Tensor._make_wrapper_subclass(Wrapper, (25,), (1,), 5)
+    return [*fakes, freed, wrapper, torch._efficientzerotensor(30)[5:]]
+
+
+@pytest.mark.parametrize(
+    "use", [ps.wrap, ps.tensor, lambda t: ps.l2_norms([t]), lambda t: ps.fill(t, 0)]
+)
+def test_pytorch_tensors_with_no_memory_are_refused(torch, use):
+    for tensor in without_memory(torch):
+        with pytest.raises(ps.Error, match="memory"):
+            use(tensor)
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        lambda t: ps.validate(t, np.ones(4)),
+        lambda t: ps.validate(np.ones(4), ps.wrap(t)),
+        lambda t: ps.tensor(t, dtype="float64"),
+        lambda t: np.array(ps.wrap(t)),
+        lambda t: ps.show(ps.wrap(t)).html(),
+        lambda t: ps.explain_arrays([t]),
+        lambda t: ps.optim.SGD([t]).state_dict(),
+    ],
+)
+def test_looking_at_a_pytorch_tensor_changes_nothing(torch, look):
+    tensor = torch.ones(4)
+    with ps.record():
+        look(tensor)
+    assert tensor._version == 0
+    assert tensor.resize_(10)[:4].tolist() == [1] * 4

@@ -1,7 +1,10 @@
 import ctypes
 import gc
+import mmap
+import sys
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -246,3 +249,21 @@ def test_a_pool_with_very_many_holes_makes_the_same_choices(monkeypatch):
     assert addresses() == expected
     free_lists = random_run(3)[1]._free_lists.values()
     assert "SortedList" in {type(each.by_size).__name__ for each in free_lists}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="resident memory is read from /proc")
+@pytest.mark.parametrize("pinned", [False, True])
+def test_idle_chunks_do_not_fill_the_host(pinned):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    dev, piece, pins = ps.device("sim"), np.arange(2**13), []
+    joined, before = ps.tensor(piece, dev), resident()
+    for count in range(150):
+        joined = ps.concat([joined, ps.tensor(piece, dev)])
+        if pinned:  # A small tensor in each chunk, so that none is wholly idle.
+            pins.append(ps.tensor(np.full(count * 2**13 // 50 + 1, count), dev))
+    assert dev.stats.reserved > 600 * MIB
+    assert resident() - before < 250 * MIB
+    ps.validate(joined, np.tile(piece, 151))
+    assert [set(pin.numpy()) for pin in pins] == [{count} for count in range(len(pins))]

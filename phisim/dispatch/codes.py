@@ -12,7 +12,7 @@ BACKENDS = ("UNDEFINED", "CPU", "ONEDNN", "GPU", "GPUDNN", "XPU", "IPU", "KPS", 
 DTYPES = (
     *("undefined", "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64"),
     *("int64", "float32", "float64", "complex64", "complex128", "pstring", "float16", "bfloat16"),
-    *("float8_e4m3fn", "float8_e5m2"),
+    *dtypes.FLOAT8,  # Paddle has only the first two.
 )
 SET_WIDTH = 32
 

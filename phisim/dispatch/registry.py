@@ -118,6 +118,9 @@ def register_kernel(
     It may write only the parameters named in `writes`. Those in `skip_transform` keep their
     place, layout and dtype. `transform_dtype` casts the others to the key's dtype.
 
+    Only on the CPU is `x.numpy()` a view. Anywhere else, write with `ps.copy(x, array)`: a kernel
+    that writes only to the copy is refused.
+
     >>> @ps.register_kernel("double", "CPU", dtypes=["float32"], writes=["x"])
     ... def double(context, x):
     ...     x.numpy()[...] *= 2

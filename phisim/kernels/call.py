@@ -14,6 +14,7 @@ from phisim.kernels import checks
 from phisim.kernels.prepare import Prepared, moved_to, prepare
 from phisim.memory.device import Device, as_device
 from phisim.place import Place
+from phisim.tensors import host_copies
 from phisim.tensors.adapters import DENSE, adapter_of, as_dense
 from phisim.tensors.form import spans_of
 from phisim.tensors.kinds import dense_parts
@@ -75,7 +76,9 @@ def call_kernel(
     if decision.device_switch:  # The copies were dispatched too, and may have switched again.
         context.switch_to(decision.device_switch)
     try:
-        result = _run(kernel, DeviceContext(device), arguments, keywords, inputs, prepared)
+        with host_copies.watching() as copies:
+            result = _run(kernel, DeviceContext(device), arguments, keywords, inputs, prepared)
+        _require_no_lost_write(name, copies, [[each.value for each in written], result])
         for each in written:
             each.write_back(home)
     finally:  # A kernel that fails half-way has still written something.
@@ -143,6 +146,19 @@ def _run(
     assert kernel.function is not None
     positional = [slots[position] for position in range(len(arguments))]
     return kernel.function(device_context, *positional, **{name: slots[name] for name in keywords})
+
+
+def _require_no_lost_write(name: str, copies: list[host_copies.HostCopy], outputs: Any) -> None:
+    if isinstance(outputs, list | tuple | dict):
+        for each in outputs.values() if isinstance(outputs, dict) else outputs:
+            _require_no_lost_write(name, copies, each)
+    for tensor in dense_parts(outputs):
+        if any(copy.holder is tensor.holder and copy.has_lost_a_write() for copy in copies):
+            raise InvalidArgument(
+                f"The kernel {name!r} wrote to the result of numpy() on {tensor.label}. On"
+                f" {tensor.place} that is a copy, so the tensor did not change. Write it with"
+                " ps.copy(tensor, array)."
+            )
 
 
 def _note_writes(written: list[Prepared]) -> None:

@@ -48,7 +48,7 @@ def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor
     return flat
 
 
-@register_built_in(["check_memory_continue"], EVERY_BACKEND, dtypes.ALL, moves_data=True)
+@register_built_in(["check_memory_continue"], EVERY_BACKEND, dtypes.STORABLE, moves_data=True)
 def _check_memory_continue_kernel(inputs: TensorList, alignment: int) -> DenseTensor:
     tensors: list[DenseTensor] = inputs.items
     packing = _expected_packing(inputs.forms, alignment)

@@ -71,7 +71,9 @@ def readable(array: Any, dtype: dtypes.DType | None) -> Any:
     adapter = adapter_of(array)
     if adapter is None or isinstance(array, np.ndarray):
         return _plain_array(array, dtype)
-    return array if dtype is None else _plain_array(adapter.wrap(array, None).numpy(), dtype)
+    if dtype is None or dtype == (tensor := adapter.wrap(array, None)).dtype:
+        return array
+    return _plain_array(tensor.peek(), dtype)
 
 
 def _plain_array(values: Any, dtype: dtypes.DType | None) -> Array:

@@ -44,6 +44,8 @@ class Prepared:
                         f"The kernel changed the shape or dtype of {original.label}."
                     )
                 write_back(target, result)
+            if result.lod != original.lod:
+                original.set_lod(result.lod)
 
 
 def prepare(
@@ -87,7 +89,7 @@ def _transformed(tensor: DenseTensor, step: Transform, device: Device, axes: Any
         return gathered(tensor.transpose(axes), tensor.name, note).set_layout(step.after)
     if step.kind == "place":
         return moved_to(tensor, device, note)
-    array = tensor.numpy()
+    array = tensor.peek()
     with np.errstate(all="ignore"):
         cast = (array if step.after.startswith("complex") else array.real).astype(
             dtypes.named(step.after)

@@ -23,7 +23,7 @@ KERNELS = ("strided_copy", "strided_memcpy", "contiguous", "fill", "concat", "co
 EVERY_BACKEND = ("CPU", "GPU", "XPU", "IPU", "CUSTOM")
 
 
-@register_built_in(KERNELS, EVERY_BACKEND, dtypes.ALL, moves_data=True)
+@register_built_in(KERNELS, EVERY_BACKEND, dtypes.STORABLE, moves_data=True)
 def _walk_kernel(
     forms: tuple[Form, Form], walks: tuple[Walk, ...], dst: int, sources: Addresses
 ) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from phisim.arguments import brief, integer
 from phisim.display import Displayable
@@ -100,8 +100,17 @@ class Device(Place, Displayable):
     def __repr__(self) -> str:
         return f"Device({self.name!r})"
 
-    def __deepcopy__(self, memo: object) -> Self:
+    def __copy__(self) -> Self:
         return self  # A second pool over the same addresses would hand each of them out twice.
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets an empty device with the same settings, and none of this memory."""
+        if _shared_devices.get(self.name) is self:
+            return as_device, (self.name,)
+        return Device, (self.name, self.pool.capacity, getattr(self.pool, "chunk_size", 0))
 
 
 class Stream:
@@ -130,6 +139,14 @@ class Stream:
 
     def __exit__(self, *exception: object) -> None:
         _entered_streams.set(_entered_streams.get()[:-1])
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidArgument("A stream is a queue in this process, so it cannot be pickled.")
 
     def __repr__(self) -> str:
         return f"<Stream {self.number} of {self.device}>"

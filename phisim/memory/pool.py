@@ -9,7 +9,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from phisim import words
 from phisim.arguments import brief, integer, optional_name
@@ -17,6 +17,7 @@ from phisim.display import Displayable
 from phisim.errors import InvalidArgument
 from phisim.memory import guard, reports
 from phisim.memory.holes import Chunk, FreeList, Hole
+from phisim.memory.idle_pages import IdlePages
 from phisim.memory.sources import ChunkSource, HostMemory
 from phisim.memory.streams import StreamEvent
 from phisim.trace import recorder
@@ -91,6 +92,7 @@ class Pool(Displayable):
         self._live: dict[Allocation, Chunk] = {}
         self._pending: dict[Allocation, Chunk] = {}
         self._waiting_for: dict[StreamEvent, list[Allocation]] = defaultdict(list)
+        self._idle_pages = IdlePages() if isinstance(self.source, HostMemory) else None
         self._abandoned: dict[Allocation, object] = {}  # See Lease.
 
     # The policy.
@@ -152,6 +154,12 @@ class Pool(Displayable):
         """Every block of every chunk, holes included, in address order."""
         return self._guard.run_now(reports.block_infos, self)
 
+    def __reduce__(self) -> NoReturn:
+        raise InvalidArgument(
+            "A pool cannot be copied or pickled: both would hand out the same addresses. Make a"
+            " new one, or keep pool.blocks."
+        )
+
     def __repr__(self) -> str:
         return (
             f"<{type(self).__name__}: {words.size(self.allocated)} allocated, "
@@ -184,6 +192,8 @@ class Pool(Displayable):
             free_list.add(chunk, remainder_offset, hole.size - size)
 
         block = self._add_block(chunk, offset, size, nbytes, name)
+        if self._idle_pages:
+            self._idle_pages.reused(chunk.rank, size)
         if recorder.active:
             reports.allocated(self, block, hole)
         return block
@@ -259,6 +269,8 @@ class Pool(Displayable):
         reports.freed(self, block, hole)
         if self.release_on_free and self.may_release and hole.size == chunk.size:
             self._release(chunk)
+        elif self._idle_pages and self._idle_pages.freed(chunk.rank, block.size):
+            self._idle_pages.give_back(self._chunks, self._free_lists.values())
 
     def _release_idle_chunks(self) -> int:
         reports.introduce(self)

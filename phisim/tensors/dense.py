@@ -18,7 +18,7 @@ from phisim.plans.geometry import (
     checked_shape,
     checked_strides,
 )
-from phisim.tensors import export, indexing
+from phisim.tensors import export, host_copies, indexing
 from phisim.tensors import lod as lods
 from phisim.tensors.meta import Meta, VersionCounter
 from phisim.tensors.storage import TensorStorage
@@ -310,14 +310,20 @@ class DenseTensor(TensorStorage, Displayable):
 
     def numpy(self) -> Array:
         """The elements: a view of them on "cpu", and a copy from any other place."""
-        return export.to_numpy(self.region(), self._allocated_holder())
+        array = export.to_numpy(self.region(), self._allocated_holder())
+        host_copies.note_copy(self.region(), array)
+        return array
+
+    def peek(self) -> Array:
+        """For phisim's own use: the elements, to be read while the tensor is left as it is."""
+        return export.peek(self.region())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False and self.place != "cpu":
             raise InvalidArgument(
                 f"{self.label} is on {self.place}, so NumPy can have only a copy."
             )
-        return np.array(self.numpy(), dtype, copy=copy)
+        return np.array(self.peek() if copy else self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
         return export.to_dlpack(self.region(), self._allocated_holder(), options)

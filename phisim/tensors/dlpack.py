@@ -8,8 +8,11 @@ from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uin
 from typing import Any
 
 CPU, CUDA = 1, 2
-BFLOAT = 4
-TYPE_NAMES = {0: "int", 1: "uint", 2: "float", BFLOAT: "bfloat", 5: "complex", 6: "bool"}
+CODES_THAT_NUMPY_LACKS = {
+    **{"bfloat16": 4, "float8_e4m3fn": 10, "float8_e4m3fnuz": 11, "float8_e5m2": 12},
+    **{"float8_e5m2fnuz": 13, "float8_e8m0fnu": 14},
+}
+_TYPE_NAMES = {0: "int{}", 1: "uint{}", 2: "float{}", 4: "bfloat{}", 5: "complex{}", 6: "bool"}
 _READ_ONLY = 1
 
 
@@ -26,6 +29,11 @@ class DLTensor(ctypes.Structure):
         ("strides", POINTER(c_int64)),
         ("byte_offset", c_uint64),
     )
+
+    @property
+    def dtype(self) -> str:
+        names = {code: name for name, code in CODES_THAT_NUMPY_LACKS.items()} | _TYPE_NAMES
+        return names.get(self.type_code, f"code {self.type_code}").format(self.bits)
 
 
 class _Versioned(ctypes.Structure):

@@ -38,13 +38,17 @@ class Loan:
         }
 
 
-def to_numpy(region: Region, holder: Holder) -> Array:
+def peek(region: Region) -> Array:
+    """The elements, for phisim itself to read at once. It does not keep or pin their memory."""
     address, form, _ = region
-    if form.is_on_gpu and form.numel:
-        return _downloaded(address, form)
-    if holder.place.kind != "cpu" or form.numel == 0:
-        return form.array_at(address).copy()
-    return _lent(region, holder)
+    return _downloaded(address, form) if form.is_on_gpu and form.numel else form.array_at(address)
+
+
+def to_numpy(region: Region, holder: Holder) -> Array:
+    form = region[1]
+    if holder.place.kind == "cpu" and form.numel:
+        return _lent(region, holder)
+    return peek(region) if form.is_on_gpu else peek(region).copy()
 
 
 def _lent(region: Region, holder: Holder) -> Array:
@@ -90,18 +94,19 @@ def to_dlpack(region: Region, holder: Holder, options: dict[str, Any]) -> Any:
         options = {"max_version": options.get("max_version")}
 
     array = _lent(region, holder) if form.numel else form.array_at(0)
-    capsule = (array.view(np.uint16) if form.dtype == "bfloat16" else array).__dlpack__(**options)
+    type_code = dlpack.CODES_THAT_NUMPY_LACKS.get(form.dtype)
+    capsule = (array.view(f"u{form.itemsize}") if type_code else array).__dlpack__(**options)
     described = dlpack.contents(capsule)[0]
     described.device_type, described.device_id = dlpack_device(holder.place)
-    if form.dtype == "bfloat16":
-        described.type_code = dlpack.BFLOAT
+    if type_code:
+        described.type_code = type_code
     return capsule
 
 
 def cuda_array_interface(region: Region, holder: Holder) -> dict[str, Any]:
     form = region[1]
     queue = current_gpu_queue(form.place)
-    if queue is None or form.dtype == "bfloat16":
+    if queue is None or form.dtype in dlpack.CODES_THAT_NUMPY_LACKS:
         raise AttributeError("__cuda_array_interface__")
     described = Loan(region, holder).__array_interface__
     return described | {"typestr": dtypes.named(form.dtype).str, "stream": queue.handle or 1}

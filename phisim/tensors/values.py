@@ -47,8 +47,7 @@ def _exact_ranges(offset: int, form: Form) -> list[tuple[int, int]]:
 
 def with_values(tensor: DenseTensor) -> TensorInfo:
     """The tensor as plain data, with its values if it is small and all of it has been written."""
-    address, form, _ = region = tensor.region()
-    if form.numel > MOST_VALUES or not is_written(region):
+    region = tensor.region()
+    if region[1].numel > MOST_VALUES or not is_written(region):
         return tensor.info()
-    elements = tensor.numpy() if form.is_on_gpu else form.array_at(address)
-    return tensor.info()._replace(values=tuple(map(str, elements.ravel())))
+    return tensor.info()._replace(values=tuple(map(str, tensor.peek().ravel())))

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from phisim.memory.holder import Holder
+from phisim.tensors import host_copies
 from phisim.tensors.adapters.base import Adapter, Columns, as_columns
 from phisim.tensors.dense import DenseTensor
 from phisim.trace import events, recorder
@@ -34,6 +35,7 @@ class DenseAdapter(Adapter):
         return twin
 
     def note_writes(self, arrays: Sequence[Any]) -> None:
+        host_copies.note_writes(map(DenseTensor.region, arrays))
         # Tensors that share a counter are one write to it, so that each version goes up by one.
         counters = list(map(_counter, arrays))
         is_distinct = len(counters) == 1 or len(set(counters)) == len(counters)

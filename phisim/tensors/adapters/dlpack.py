@@ -30,13 +30,14 @@ class DLPackAdapter(Adapter):
                 f"phisim cannot reach this {type(array).__name__}'s device or dtype."
             )
         device = as_device("cpu" if tensor.device_type == dlpack.CPU else f"gpu:{tensor.device_id}")
-        kind = dlpack.TYPE_NAMES.get(tensor.type_code, f"code {tensor.type_code}, ")
-        dtype = dtypes.checked_name(kind if kind == "bool" else f"{kind}{tensor.bits}")
+        dtype = dtypes.checked_name(tensor.dtype)
         shape = checked_shape(tensor.shape[: tensor.ndim] if tensor.ndim else ())
         strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else calc_strides(shape)
 
         # DLPack does not tell where the root buffer is, so the holder is the array's own span.
         form = form_of(shape, strides, dtype, device.name)
+        if form.numel and not tensor.data:
+            raise InvalidArgument(f"This {type(array).__name__} has no memory behind it.")
         start = (tensor.data or 0) + tensor.byte_offset + form.low
         holder = Holder(device, start, form.high - form.low, capsule, read_only)
         return Meta(holder, -form.low, shape, strides, dtype)

@@ -24,7 +24,10 @@ class TorchAdapter(RebindingAdapter):
     def region(self, array: Any) -> Region:
         try:
             form = _form(array.shape, array.stride(), array.dtype, array.device)
-            address, storage = array.data_ptr(), array.untyped_storage()
+            storage = array.untyped_storage()
+            if storage.device.type == "meta":  # The tensor itself may name any device.
+                raise RuntimeError("it is a fake tensor, which has only a shape")
+            address = array.data_ptr()
             room = storage.data_ptr() + storage.nbytes() - address
         except RuntimeError as error:
             raise InvalidArgument(
@@ -35,8 +38,10 @@ class TorchAdapter(RebindingAdapter):
                 "This PyTorch tensor is lazily negated or conjugated, so its memory does not hold "
                 "its values. Call resolve_neg() or resolve_conj() on it."
             )
-        if form.numel and (form.high > room or not address):
-            raise PreconditionNotMet("This PyTorch tensor's storage has been shrunk or freed.")
+        if form.numel and (form.high > room or not storage.data_ptr()):
+            raise PreconditionNotMet(
+                "This PyTorch tensor's storage has been shrunk or freed, or never had any memory."
+            )
         if address % form.alignment:
             raise InvalidArgument(
                 f"This tensor's {form.dtype} elements are misaligned. Pass a clone."
@@ -46,6 +51,8 @@ class TorchAdapter(RebindingAdapter):
     def columns(self, arrays: list[Any]) -> Columns:
         torch, count = sys.modules["torch"], len(arrays)
         tensor, storage = torch.Tensor, torch.UntypedStorage
+        if not set(map(type, arrays)) <= {tensor, torch.nn.Parameter}:
+            return super().columns(arrays)  # A subclass may have no memory of its own.
         try:
             shapes, kinds = map(attrgetter("shape"), arrays), map(attrgetter("dtype"), arrays)
             on_cpu = all(map(attrgetter("is_cpu"), arrays))
@@ -53,15 +60,15 @@ class TorchAdapter(RebindingAdapter):
             forms = tuple(map(_form, shapes, map(tensor.stride, arrays), kinds, devices))
             addresses = np.fromiter(map(tensor.data_ptr, arrays), np.int64, count)
             storages = list(map(tensor.untyped_storage, arrays))
-            ends = np.fromiter(map(storage.data_ptr, storages), np.int64, count)
-            ends += np.fromiter(map(storage.nbytes, storages), np.int64, count)
+            starts = np.fromiter(map(storage.data_ptr, storages), np.int64, count)
+            ends = starts + np.fromiter(map(storage.nbytes, storages), np.int64, count)
         except RuntimeError:
             return super().columns(arrays)
         highs, alignments, has_complex = _needs(forms)
         is_lazy = any(map(tensor.is_neg, arrays)) or (
             has_complex and any(map(tensor.is_conj, arrays))
         )
-        is_unsound = (highs > 0) & ((addresses + highs > ends) | (addresses == 0))
+        is_unsound = (highs > 0) & ((addresses + highs > ends) | (starts == 0))
         if is_lazy or is_unsound.any() or (addresses % alignments).any():
             return super().columns(arrays)  # It says what is wrong.
         return Columns(addresses, forms, storages)
