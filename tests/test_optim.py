@@ -184,7 +184,7 @@ def test_a_state_that_does_not_fit_changes_nothing(spoil):
     with pytest.raises(ps.InvalidArgument):
         fresh.load_state_dict(saved)
     assert fresh.lr == 1e-3
-    assert not fresh.state_dict()["state"][0]["m"].any()
+    assert fresh.state_dict()["state"] == [{"step": 0}] * len(SHAPES)
 
 
 def test_tied_weights_are_refused_by_name():

@@ -1,32 +1,37 @@
 """What all optimizers share: checking, clipping, counting steps, and saving their state."""
 
-import copy
 import math
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
 
 from phisim import dtypes, words
-from phisim.arguments import brief, real
+from phisim.arguments import brief, real, suggestion
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, PreconditionNotMet
 from phisim.interrupts import uninterrupted
 from phisim.kernels import checks
 from phisim.kernels.apply import norms_of, per_tensor
-from phisim.kernels.copying import copy as copy_into
 from phisim.kernels.functor import Functor
 from phisim.kernels.launching import Limits, combine_norms, launch, require_matching
 from phisim.kernels.lists import TensorList, note_writes
-from phisim.kernels.optim import checkpoint
-from phisim.kernels.optim.state import Group, group_by_dtype
+from phisim.kernels.optim import checkpoint, parameters
+from phisim.kernels.optim.state import State, by_dtype
 from phisim.kernels.overlaps import require_no_overlap
 from phisim.kernels.symbols import PerTensor
 from phisim.plans.launches import CHUNK_SIZE, MAX_CHUNKS, MAX_TENSORS
 from phisim.trace import events, recorder
+
+# What other libraries call a setting.
+_OTHER_NAMES = {
+    **{"learning_rate": "lr", "param_groups": "lr", "beta1": "betas", "beta2": "betas"},
+    **{"epsilon": "eps", "grad_clip": "max_grad_norm", "use_nesterov": "nesterov"},
+}
 
 
 class Options(TypedDict, total=False):
@@ -93,6 +98,11 @@ class Optimizer:
     """
 
     kernel: str
+    # The attributes that may change between steps.
+    _SETTINGS: tuple[str, ...] = ("lr", "weight_decay", "max_grad_norm")
+    # The kinds of state that only some settings use, each with the setting that asks for it.
+    _OPTIONAL_STATE: tuple[tuple[str, str], ...] = ()
+    _ADDS_DECAY_TO_GRADIENT = False
 
     def __init__(
         self,
@@ -107,17 +117,20 @@ class Optimizer:
         **unknown: Any,
     ) -> None:
         if unknown:
-            raise InvalidArgument(f"{type(self).__name__} has no option {next(iter(unknown))!r}.")
-        self.names = list(map(str, params)) if isinstance(params, Mapping) else None
-        self._params = checks.as_list(
-            params.values() if self.names is not None else params, "params"
-        )
+            raise self._no_such("option", next(iter(unknown)))
+        self._names = list(map(str, params)) if isinstance(params, Mapping) else None
+        self._params = checks.as_list(params if self._names is None else params.values(), "params")
         self.lr, self.weight_decay, self.max_grad_norm = lr, weight_decay, max_grad_norm
         self._limits = Limits.checked(chunk_size, max_tensors, max_chunks)
+        self._state_names = tuple(state_names)
         if not self._params:
             raise InvalidArgument("An optimizer needs at least one parameter.")
+        if self._names and len(set(self._names)) < len(self._names):
+            raise InvalidArgument("Two of the parameters' names are the same as text.")
         self._settings()
+        self._start()
 
+    def _start(self) -> None:
         tensors = self._read(self._params, "param")
         tensors.require_uniform(("place",))
         tensors.require_writable()
@@ -125,12 +138,29 @@ class Optimizer:
         for i, form in enumerate(tensors.forms):
             if form.dtype not in dtypes.FLOATS:
                 raise InvalidArgument(
-                    f"{tensors.describe(i)} is {form}, but only floats can be trained."
+                    f"{tensors.describe(i)} is {form}, but only floats of 16 to 64 bits can be"
+                    " trained."
                 )
         self._forms = tensors.forms
-        self._groups = group_by_dtype(tensors, state_names, self.kernel)
-        self._steps = np.zeros(len(self._params), np.int64)
-        self._lock = threading.Lock()
+        self._groups = by_dtype(tensors.forms)
+        self._state = State(tensors, self.kernel)
+        self._could_train = any(map(parameters.could_get_a_gradient, self._params))
+        self._lock, self._is_busy = threading.RLock(), False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A misspelt setting would do nothing, in silence. A subclass may add attributes."""
+        is_known = name.startswith("_") or name in self._SETTINGS or hasattr(type(self), name)
+        is_subclass = not type(self).__module__.startswith("phisim.")
+        if not is_known and (name in _OTHER_NAMES or not is_subclass):
+            raise self._no_such("setting", name)
+        super().__setattr__(name, value)
+
+    def _no_such(self, what: str, name: str) -> InvalidArgument:
+        hint = suggestion(_OTHER_NAMES.get(name, name), self._SETTINGS)
+        return InvalidArgument(
+            f"{type(self).__name__} has no {what} {name!r}.{hint} Its settings are"
+            f" {words.listing(self._SETTINGS, most=9)}."
+        )
 
     @property
     def params(self) -> list[Any]:
@@ -163,72 +193,104 @@ class Optimizer:
 
     def _read(self, tensors: list[Any], role: str) -> TensorList:
         result = TensorList.of(tensors, role)
-        result.given_names = self.names
+        result.given_names = self._names
         return result
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """No signal handler or other thread sees this optimizer until the block has ended."""
+        with uninterrupted(), self._lock:
+            if self._is_busy:
+                raise PreconditionNotMet(
+                    "This optimizer is in the middle of a call, so a finalizer or a hook that the"
+                    " call set off cannot use it."
+                )
+            try:
+                self._is_busy = True
+                yield
+            finally:
+                self._is_busy = False
 
     def step(self, grads: Any = None) -> StepReport:
         """Update every parameter whose gradient is not None. Gradients are only read.
 
         With no argument, each parameter's own `.grad` is used, as PyTorch and Paddle keep it.
         """
-        with uninterrupted(), self._lock:
-            settings = self._settings()
-            present, params, gradients = self._checked(self._gradient_list(grads))
-            shares = [self._share(group, present, params, gradients) for group in self._groups]
-            shares = [(positions, lists) for positions, lists in shares if len(positions)]
+        with self._alone():
+            report = self._step(grads)
+        if report.skipped:
+            text = f"The gradient norm is {report.grad_norm}, so this step is skipped"
+            if recorder.active:
+                recorder.emit(events.Note, f"{text} and nothing changes.")
+            warnings.warn(f"{text} and nothing changes.", RuntimeWarning, stacklevel=2)
+        return report
 
-            norm, scale = None, 1.0
-            if settings["max_grad_norm"] is not None and shares:
-                norms = np.concatenate(
-                    [norms_of(lists["grad"], self._limits) for _, lists in shares]
-                )
-                norm = float(combine_norms(norms, np.array([len(norms)]))[0])
-                if not math.isfinite(norm):
-                    return self._skip(norm)
-                scale = min(1.0, settings["max_grad_norm"] / (norm + 1e-6))
+    def _step(self, grads: Any) -> StepReport:
+        settings, steps = self._settings(), self._state.steps
+        params = self._read(self._params, "param")
+        if params.forms is not self._forms:
+            self._require_unchanged(params)
+        attributes = parameters.paddle_attributes(params, self._ADDS_DECAY_TO_GRADIENT)
+        has_gradient, gradients = self._checked(params, self._gradient_list(params, grads))
 
-            for positions, lists in shares:
-                scalars = self._scalars(settings, positions, scale)
-                self._update(Update(self.kernel, lists, scalars, self._limits))
-                self._steps[positions] += 1
-            note_writes([lists["param"] for _, lists in shares])
-            return StepReport(int(self._steps.max()), len(present), norm, scale)
+        norm, scale = None, 1.0
+        if settings["max_grad_norm"] is not None and has_gradient.any():
+            clipped = has_gradient & attributes.need_clip if attributes else has_gradient
+            norm = self._joint_norm(gradients, clipped)
+            if not math.isfinite(norm):
+                return StepReport(int(steps.max()), 0, norm, skipped=True)
+            scale = min(1.0, settings["max_grad_norm"] / (norm + 1e-6))
 
-    def _gradient_list(self, grads: Any) -> list[Any]:
+        # All the state is found first, so that running out of memory leaves no step half done.
+        updates = [
+            (positions, self._lists(positions, params, gradients, settings))
+            for positions in self._grouped(has_gradient)
+        ]
+        for positions, lists in updates:
+            scalars = self._scalars(settings, positions, scale, attributes)
+            self._update(Update(self.kernel, lists, scalars, self._limits))
+            steps[positions] += 1
+        note_writes([lists["param"] for _, lists in updates])
+        return StepReport(int(steps.max()), int(has_gradient.sum()), norm, scale)
+
+    def _gradient_list(self, params: TensorList, grads: Any) -> list[Any]:
         if grads is None:
-            if not all(hasattr(kind, "grad") for kind in set(map(type, self._params))):
-                raise InvalidArgument(
-                    "These parameters have no .grad, so step needs a list of gradients."
+            grads = parameters.own_gradients(params)
+            self._could_train = self._could_train or any(
+                grad is not None or parameters.could_get_a_gradient(param)
+                for param, grad in zip(self._params, grads, strict=True)
+            )
+            if not self._could_train:
+                raise PreconditionNotMet(
+                    "No parameter has a .grad, and backward() cannot give one any: they are"
+                    " detached, as those in model.state_dict() are. Make the optimizer from"
+                    " model.parameters() or dict(model.named_parameters())."
                 )
-            return [param.grad for param in self._params]
-        if isinstance(grads, Mapping) and self.names is not None:
-            if strangers := grads.keys() - set(self.names):
-                stranger = brief(min(strangers, key=str))
+        elif isinstance(grads, Mapping) and self._names is not None:
+            by_name = {str(name): grad for name, grad in grads.items()}
+            if strangers := by_name.keys() - set(self._names):
+                stranger = brief(min(strangers))
                 raise InvalidArgument(f"There is a gradient for {stranger}, but no such parameter.")
-            return [grads.get(name) for name in self.names]
+            grads = [by_name.get(name) for name in self._names]
         grads = checks.as_list(grads, "grads")
         if len(grads) != len(self._params):
             raise InvalidArgument(
                 f"There are {words.count(len(self._params), 'parameter')} but "
                 f"{words.count(len(grads), 'gradient')}. Pass None for one that has no gradient."
             )
-        return list(grads)
+        return parameters.without_frozen(self._params, grads)
 
-    def _checked(self, grads: list[Any]) -> tuple[Sequence[int], TensorList, TensorList]:
-        """The positions that have a gradient, and both lists at full length."""
-        params = self._read(self._params, "param")
-        if params.forms is not self._forms:
-            self._require_unchanged(params)
-
-        present: Sequence[int] = range(len(grads))
+    def _checked(self, params: TensorList, grads: list[Any]) -> tuple[Array, TensorList]:
+        """Which parameters have a gradient, and the gradients as a list of full length."""
+        has_gradient = np.ones(len(grads), bool)
         if type(None) in set(map(type, grads)):
-            present = [i for i, grad in enumerate(grads) if grad is not None]
+            has_gradient[:] = [grad is not None for grad in grads]
             # A parameter stands in for its missing gradient, so that messages keep their positions.
             grads = [p if g is None else g for p, g in zip(self._params, grads, strict=True)]
         gradients = self._read(grads, "grad")
         require_matching([params, gradients], ("place", "shape", "dtype"))
         require_no_overlap([params, gradients], ["param"])
-        return present, params, gradients
+        return has_gradient, gradients
 
     def _require_unchanged(self, params: TensorList) -> None:
         params.require_writable()
@@ -240,54 +302,83 @@ class Optimizer:
                 )
         self._forms = params.forms
 
-    def _share(
-        self, group: Group, present: Sequence[int], params: TensorList, gradients: TensorList
-    ) -> tuple[Any, dict[str, TensorList]]:
-        slots = np.arange(len(group.positions))
-        if len(present) < len(self._params):
-            slots = np.flatnonzero(np.isin(group.positions, present))
-        positions = group.positions[slots]
-        lists = {"param": params.take(positions), "grad": gradients.take(positions)}
-        return positions, lists | {name: each.take(slots) for name, each in group.state.items()}
+    def _grouped(self, is_chosen: Array) -> list[Array]:
+        """The positions of the chosen parameters, for each dtype that has any."""
+        chosen = [group[is_chosen[group]] for group in self._groups]
+        return [positions for positions in chosen if len(positions)]
 
-    def _scalars(self, settings: dict[str, Any], positions: Array, scale: float) -> dict[str, Any]:
-        decay, steps = settings["weight_decay"], self._steps[positions] + 1
+    def _joint_norm(self, gradients: TensorList, is_chosen: Array) -> float:
+        each = [norms_of(gradients.take(group), self._limits) for group in self._grouped(is_chosen)]
+        norms = np.concatenate([*each, [0.0]])
+        return float(combine_norms(norms, np.array([len(norms)]))[0])
+
+    def _lists(
+        self, positions: Array, params: TensorList, gradients: TensorList, settings: dict[str, Any]
+    ) -> dict[str, TensorList]:
+        kinds = [*self._state_names, *(k for k, on in self._OPTIONAL_STATE if settings[on])]
+        if params.forms[positions[0]].dtype in dtypes.HALVES:
+            # A master of 0 rounds to no other weight, so the first step takes the parameter.
+            kinds.append("master")
+        state = {kind: self._state.list_for(kind, positions) for kind in kinds}
+        return {"param": params.take(positions), "grad": gradients.take(positions), **state}
+
+    def _scalars(
+        self,
+        settings: dict[str, Any],
+        positions: Array,
+        scale: float,
+        attributes: parameters.Attributes | None,
+    ) -> dict[str, Any]:
+        decay, steps = settings["weight_decay"], self._state.steps[positions] + 1
         scalars = {
             "decay": decay[positions] if isinstance(decay, PerTensor) else decay,
             "step": int(steps[0]) if steps.min() == steps.max() else steps.view(PerTensor),
             "scale": scale,
+            **dict(zip(("beta1", "beta2"), settings.get("betas", ()), strict=False)),
         }
-        return (
-            settings
-            | scalars
-            | dict(zip(("beta1", "beta2"), settings.get("betas", ()), strict=False))
-        )
-
-    def _skip(self, norm: float) -> StepReport:
-        text = f"The gradient norm is {norm}, so this step is skipped and nothing changes."
-        if recorder.active:
-            recorder.emit(events.Note, text)
-        warnings.warn(text, RuntimeWarning, stacklevel=3)
-        return StepReport(int(self._steps.max()), 0, norm, skipped=True)
+        if attributes:
+            lr_factor, need_clip, l2_decay = (each[positions] for each in attributes)
+            own = {
+                "lr": settings["lr"] * lr_factor,
+                "scale": np.where(need_clip, scale, 1.0),
+                "decay": np.where(np.isnan(l2_decay), scalars["decay"], l2_decay),
+            }
+            scalars |= {name: values.view(PerTensor) for name, values in own.items()}
+        return settings | scalars
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of the settings, and of each parameter's step count and state as NumPy arrays."""
-        with uninterrupted(), self._lock:
-            return checkpoint.save(self.kernel, self._settings(), self._groups, self._steps)
+        """A copy of the settings, and of each parameter's step count and state as NumPy arrays.
+
+        A parameter that has never had a gradient has only its step count.
+        """
+        with self._alone():
+            return checkpoint.save(self.kernel, self._settings(), self._names, self._state)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        """Go on from a `state_dict`. If it does not fit, nothing changes."""
-        with uninterrupted(), self._lock:
-            settings, steps, copies = checkpoint.check(
-                saved, self.kernel, self._settings(), self._groups
-            )
-            trial = copy.copy(self)
-            vars(trial).update(settings)
+        """Go on from a `state_dict`. If it does not fit, nothing changes.
+
+        Parameters are matched by name if both optimizers have names, and otherwise by position.
+        """
+        with self._alone():
+            params = self._read(self._params, "param")
+            self._require_unchanged(params)
+            kinds = self._state_names, [kind for kind, _ in self._OPTIONAL_STATE]
+            found = checkpoint.read(saved, self.kernel, self._SETTINGS, params, *kinds)
+            trial = object.__new__(type(self))
+            vars(trial).update(vars(self), **found.settings)
             trial._settings()
-            for slot, array in copies:
-                copy_into(slot, array)
-            vars(self).update(settings)
-            self._steps = steps
+            checkpoint.restore(found, params, self._state)
+            vars(self).update(found.settings)
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """For pickle and copy: the state goes as values, since its addresses are this object's."""
+        made_by_start = ("_forms", "_groups", "_state", "_lock")
+        return {k: v for k, v in vars(self).items() if k not in made_by_start}, self.state_dict()
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        vars(self).update(state[0])
+        self._start()
+        self.load_state_dict(state[1])
 
     def __repr__(self) -> str:
         elements = sum(form.numel for form in self._forms)

@@ -22,6 +22,9 @@ class SGD(Optimizer):
     """
 
     kernel = "sgd"
+    _SETTINGS = (*Optimizer._SETTINGS, "momentum", "nesterov")
+    _OPTIONAL_STATE = (("velocity", "momentum"),)
+    _ADDS_DECAY_TO_GRADIENT = True
 
     def __init__(
         self,
@@ -35,7 +38,7 @@ class SGD(Optimizer):
         self.momentum, self.nesterov = real(momentum, "momentum"), flag(nesterov, "nesterov")
         if nesterov and not momentum:
             raise InvalidArgument("nesterov needs a momentum above 0.")
-        super().__init__(params, lr, weight_decay, ("velocity",) if momentum else (), **options)
+        super().__init__(params, lr, weight_decay, (), **options)
 
     def _rule(self) -> dict[str, Any]:
         return {
@@ -48,6 +51,7 @@ class SGD(Optimizer):
 
 
 class _WithMoments(Optimizer):
+    _SETTINGS = (*Optimizer._SETTINGS, "betas", "eps")
     betas: tuple[float, float]
     eps: float
 
@@ -70,6 +74,9 @@ class Adam(_WithMoments):
     """
 
     kernel = "adam"
+    _SETTINGS = (*_WithMoments._SETTINGS, "amsgrad")
+    _OPTIONAL_STATE = (("v_max", "amsgrad"),)
+    _ADDS_DECAY_TO_GRADIENT = True
 
     def __init__(
         self,
@@ -81,12 +88,14 @@ class Adam(_WithMoments):
         amsgrad: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        self.betas, self.eps = betas, eps
-        state = ("m", "v", "v_max") if flag(amsgrad, "amsgrad") else ("m", "v")
-        super().__init__(params, lr, weight_decay, state, **options)
+        self.betas, self.eps, self.amsgrad = betas, eps, amsgrad
+        super().__init__(params, lr, weight_decay, ("m", "v"), **options)
+
+    def _rule(self) -> dict[str, Any]:
+        return {**super()._rule(), "amsgrad": flag(self.amsgrad, "amsgrad")}
 
     def _update(self, update: Update) -> None:
-        update.run(maths.adam, decoupled=self.kernel == "adamw")
+        update.run(maths.adam, decoupled=not self._ADDS_DECAY_TO_GRADIENT)
 
 
 class AdamW(Adam):
@@ -98,6 +107,7 @@ class AdamW(Adam):
     """
 
     kernel = "adamw"
+    _ADDS_DECAY_TO_GRADIENT = False
 
     def __init__(
         self,
@@ -124,6 +134,7 @@ class Lamb(_WithMoments):
     """
 
     kernel = "lamb"
+    _SETTINGS = (*_WithMoments._SETTINGS, "always_adapt")
 
     def __init__(
         self,

@@ -1,42 +1,66 @@
-"""An optimizer's state: for each kind, one fused buffer with a slot per parameter."""
+"""An optimizer's state: for each kind, fused buffers with a slot for each parameter that trains."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from phisim import dtypes
+from phisim.dtypes import Array
 from phisim.kernels.copying import as_element, fill_region
 from phisim.kernels.create import allocate
-from phisim.kernels.lists import Pieces, TensorList
+from phisim.kernels.lists import TensorList
 from phisim.plans.geometry import Shape, dense_strides_like
 from phisim.plans.packing import plan_packing
-from phisim.tensors.form import Form, form_of
+from phisim.tensors.dense import DenseTensor
+from phisim.tensors.form import Form
+from phisim.tensors.meta import Meta
 
 _SLOT_ALIGNMENT = 64  # A cache line. A place's own alignment would mostly hold padding.
 
 
-class Group:
-    """The parameters of one dtype, which one kernel can update, and their state."""
+class State:
+    """Each parameter's step count and its tensors, such as "m" and "v".
 
-    def __init__(
-        self, params: TensorList, positions: list[int], state_names: Sequence[str], prefix: str
-    ) -> None:
-        self.positions = np.array(positions)
-        forms = [params.forms[i] for i in positions]
+    A tensor is made, full of zeros, when it is first asked for. So a frozen parameter costs
+    nothing, and those that start training together share one buffer.
+    """
+
+    def __init__(self, params: TensorList, prefix: str) -> None:
+        self.steps = np.zeros(len(params.forms), np.int64)
+        self.tensors: list[dict[str, DenseTensor]] = [{} for _ in params.forms]
+        self._forms, self._device, self._prefix = params.forms, params.device(), prefix
+        self._last_lists: dict[tuple[str, str], tuple[bytes, TensorList]] = {}
+
+    def list_for(self, name: str, positions: Array) -> TensorList:
+        """One kind of state, for some parameters of one dtype."""
+        key = name, self._forms[positions[0]].dtype
+        # Step after step asks for the same list, and thousands of tensors take time to gather.
+        if key not in self._last_lists or self._last_lists[key][0] != positions.tobytes():
+            self._allocate(name, [i for i in positions.tolist() if name not in self.tensors[i]])
+            tensors = TensorList.of([self.tensors[i][name] for i in positions.tolist()], name)
+            self._last_lists[key] = positions.tobytes(), tensors
+        return self._last_lists[key][1]
+
+    def keep_only(self, names: Sequence[Sequence[str]]) -> None:
+        """Forget each parameter's other tensors."""
+        self._last_lists.clear()
+        self.tensors = [
+            {name: tensors[name] for name in kept}
+            for tensors, kept in zip(self.tensors, names, strict=True)
+        ]
+
+    def _allocate(self, name: str, positions: list[int]) -> None:
+        if not positions:
+            return
+        forms = [self._forms[i] for i in positions]
         dtype = dtypes.widened(forms[0].dtype)
-        if dtype != forms[0].dtype:
-            # A master of 0 rounds to no other weight, so the first step takes the parameter.
-            state_names = [*state_names, "master"]
-
-        packing = plan_packing(
-            [form.numel for form in forms], dtypes.named(dtype).itemsize, _SLOT_ALIGNMENT
-        )
-        slots = [form_of(form.shape, _strides_like(form), dtype, form.place) for form in forms]
-        self.state: dict[str, Pieces] = {}
-        for name in state_names:
-            buffer = allocate((packing.numel,), dtype, params.device(), f"{prefix}.{name}")
-            fill_region(buffer, buffer.region(), as_element(0, dtype))
-            self.state[name] = Pieces.cut(name, buffer, packing.byte_offsets, slots)
+        lengths = [form.numel for form in forms]
+        packing = plan_packing(lengths, dtypes.named(dtype).itemsize, _SLOT_ALIGNMENT)
+        buffer = allocate((packing.numel,), dtype, self._device, f"{self._prefix}.{name}")
+        fill_region(buffer, buffer.region(), as_element(0, dtype))
+        for i, form, offset in zip(positions, forms, packing.byte_offsets, strict=True):
+            slot = Meta(buffer.holder, offset, form.shape, _strides_like(form), dtype)
+            self.tensors[i][name] = DenseTensor.of(slot)
 
 
 def _strides_like(form: Form) -> Shape:
@@ -44,8 +68,9 @@ def _strides_like(form: Form) -> Shape:
     return form.dense_strides if form.is_row_major else dense_strides_like(form.shape, form.strides)
 
 
-def group_by_dtype(params: TensorList, state_names: Sequence[str], prefix: str) -> list[Group]:
+def by_dtype(forms: Sequence[Form]) -> list[Array]:
+    """The positions of the parameters of each dtype. One kernel can update such a group."""
     positions: dict[str, list[int]] = {}
-    for i, form in enumerate(params.forms):
+    for i, form in enumerate(forms):
         positions.setdefault(form.dtype, []).append(i)
-    return [Group(params, each, state_names, prefix) for each in positions.values()]
+    return [np.array(each) for each in positions.values()]
