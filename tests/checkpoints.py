@@ -5,10 +5,15 @@ import math
 
 
 def write_header(path, shapes):
+    write_tensors(path, {name: ("BF16", shape, 16) for name, shape in shapes.items()})
+
+
+def write_tensors(path, tensors):
+    """Each is a dtype, a shape and the bits in an element. safetensors checks the offsets."""
     header, end = {}, 0
-    for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    for name, (dtype, shape, bits) in tensors.items():
+        start, end = end, end + bits * math.prod(shape) // 8
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
     with path.open("wb") as stream:
         stream.write(len(text).to_bytes(8, "little") + text)

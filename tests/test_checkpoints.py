@@ -246,6 +246,15 @@ def test_a_quantized_model_says_so_and_its_scales_do_not_count(tmp_path, layer):
         ps.plan_model("m")
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_pytorchs_own_quantization(torch):
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8, bias=False), torch.nn.LayerNorm(8))
+    state = torch.ao.quantization.quantize_dynamic(model).state_dict()
+    torch.save(state, "m.pt")
+    for plan in map(ps.plan_model, (state, "m.pt")):
+        assert (plan.elements, "64 B of weights (qint8)" in plan.notes[0]) == (16, True)
+
+
 def test_masks_and_counters_do_not_make_a_model_quantized(tmp_path):
     others = {"h.attn.bias": ("U8", [1, 1, 4, 4], 8), "position_ids": ("I64", [1, 4], 64)}
     write_tensors(tmp_path / "m", {**others, "h.attn.scale": ("F32", [4], 32)})

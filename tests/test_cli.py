@@ -60,6 +60,43 @@ def test_bad_input_gets_one_line_and_status_2(phisim, tmp_path, arguments, cause
     assert (status, len(printed.splitlines()), cause in printed) == (2, 1, True)
 
 
+def run_with_output(stream, *arguments):
+    command = [sys.executable, "-m", "phisim", *arguments]
+    done = subprocess.run(command, stdout=stream, stderr=subprocess.PIPE, text=True, timeout=60)
+    return done.returncode, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["--help"], 0),
+        (["plan", "gpt2"], 0),
+        (["plan", "gpt2", "--shards", "8", "--json"], 0),  # More than a buffer holds.
+        (["plan", "[6, 0]", "--preset", "paddle"], 1),
+        (["demo", "--model", "tiny", "--place", "sim"], 0),
+    ],
+    ids=str,
+)
+def test_a_closed_pipe_changes_no_status(arguments, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as stream:
+        assert run_with_output(stream, *arguments) == (status, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+def test_output_to_a_full_disk_is_an_error():
+    with open("/dev/full", "wb") as stream:
+        status, printed = run_with_output(stream, "plan", "gpt2")
+    assert (status, printed) == (2, "phisim: Cannot write the output: No space left on device.\n")
+
+
+def test_a_crash_is_not_taken_for_lost_work(phisim, monkeypatch):
+    monkeypatch.setattr("phisim.cli.plan.plan_model", None)
+    status, printed = phisim("plan", "gpt2")
+    assert (status, "Traceback" in printed) == (3, True)
+
+
 def test_bench_checks_times_and_writes(phisim, tmp_path):
     (tmp_path / "cases.json").write_text('{"cases": [{"shape": [300, 200], "axes": [1, 0]}]}')
     outputs = ["--json", "out.json", "--plot", "out.png"]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 import phisim as ps
+from phisim.formats.literals import LARGEST_PYTHON
 from phisim.plans.presets import PRESETS
 from tests.checkpoints import llama_70b, write_header
 
@@ -70,7 +71,9 @@ def test_shares_are_those_of_slicing_real_arrays(shapes, shards):
 
 def test_the_exit_status_can_gate_ci(phisim, tmp_path):
     assert phisim("plan", "resnet50")[0] == 0
-    status, printed = phisim("plan", "resnet50", "--shards", "2", "-o", "page.html")
+    status, printed = phisim(
+        "plan", "resnet50", "--shards", "2", "--preset", "all", "-o", "page.html"
+    )
     assert (status, "rank 0: the last" in printed, (tmp_path / "page.html").exists()) == (
         1,
         True,
@@ -80,6 +83,15 @@ def test_the_exit_status_can_gate_ci(phisim, tmp_path):
     status, printed = phisim("plan", "[[6], [3], [0]]", "--json", "--preset", "apex-4")
     ((finding,),) = [preset["findings"] for preset in json.loads(printed)["presets"]]
     assert (status, finding["kind"], finding["tensor"]) == (1, "dropped_work", "tensor 2")
+
+
+def test_by_default_each_family_has_one_row_and_nothing_is_gated(phisim):
+    status, printed = phisim("plan", "gpt2", "--shards", "8")
+    rows = [line.split()[0] for line in printed.splitlines() if " problems" in line]
+    assert (status, rows) == (0, ["paddle-adam", "apex-4", "pytorch-4", "pytorch-cuda13-4"])
+    assert "Work would be lost" in printed
+    assert "paddle-lamb would lose work" in phisim("plan", f"[{2**30}, {2**30}, 1]")[1]
+    assert len(json.loads(phisim("plan", "gpt2", "--json")[1])["presets"]) == len(PRESETS)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="its files would not be sparse there")
@@ -129,15 +141,89 @@ def test_json_as_people_save_it(tmp_path, encoding, content):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "[(768, 3), (768,)]",
+        "  [[768, 3], [768],]",
+        '[["w", [768, 3]], ["b", [768]]]',
+        "[('w', (768, 3), torch.float32), ('b', (768,), 'F32')]",
+        "# My model\n[(768, 3),  # The weight\n (768,)]",
+        "// My model\n[[768, 3], [768]]",
+        "[torch.Size([768, 3]), torch.Size([768])]",
+        "{'w': torch.Size([768, 3]), 'b': paddle.Size([768])}",
+        "OrderedDict([('w', (768, 3)), ('b', (768,))])",
+        "dict_values([(768, 3), (768,)])",
+        "shapes = [(768, 3), (768,)]",
+        "(768, 3), (768,)",
+        "(768, 3),\n(768,),\n",
+        "[768, 3]\n[768]",
+        "torch.Size([768, 3])\n\ntorch.Size([768])",
+        "layers.0.weight torch.Size([768, 3])\nlayers.0.bias torch.Size([768])",
+        "0.weight: (768, 3)\n0.bias: [768]",
+        "w = (768, 3)\nb = (768,)",
+        '[{"shape": [768, 3], "frozen": false}, {"shape": [768], "note": null}]',
+    ],
+)
+def test_shapes_as_python_prints_them_and_people_type_them(tmp_path, text):
+    (tmp_path / "shapes.txt").write_text(text, "utf-8-sig", newline="\r\n")
+    for source in (text, tmp_path / "shapes.txt"):
+        assert [t.shape for t in ps.plan_model(source).groups["float32"]] == [(768, 3), (768,)]
+
+
+@pytest.mark.parametrize("text", ["torch.Size([4, 3])", "w = (4, 3)", "w [4, 3]", "(4, 3),"])
+def test_one_shape_is_not_taken_for_two_lengths(text):
+    assert lengths_of(ps.plan_model(text)) == [12]
+
+
+def test_json_means_the_same_at_any_size():
+    text = r'{"a\/b \ud83d\ude00": [3.0, 1e1]}'
+    for padding in ("", " " * LARGEST_PYTHON):
+        assert ps.plan_model(text + padding).groups["float32"][0][:2] == ("a/b 😀", (3, 10))
+    with pytest.raises(ps.InvalidArgument, match="over 2 MiB must be strict JSON"):
+        ps.plan_model("[(3, 4)]" + padding)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"hidden_size": 768, "num_layers": 12},
+        {"d_model": 512, "n_heads": 8},
+        {"dim": 4096, "multiple_of": 256},
+        {"width": 768, "depth": 12},
+        {"channels": [64, 128], "dropout": 0.1},
+        {"channels": [64, 128], "bias": True},
+        {"text_config": {"hidden_size": 8}},
+        {"architectures": ["Bert"]},
+    ],
+    ids=str,
+)
+def test_a_configuration_is_not_a_model(settings):
+    lines = "".join(f"{key}: {value}\n" for key, value in settings.items())
+    for source in (settings, json.dumps(settings), lines):
+        with pytest.raises(ps.InvalidArgument, match="is a configuration"):
+            ps.plan_model(source)
+
+
+def test_lengths_by_name_are_a_model():
+    assert ps.plan_model('{"w": 6, "encoder.patch_size": 3, "size": [2]}').elements == 11
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "it is empty"),
         (b"[]", "no parameter"),
-        (b"// shapes", "starts with '// shapes'"),
-        (b"[[3, 4],]", "not valid JSON"),
-        (b"[" * 100_000, "not valid JSON"),
+        (b"// shapes", "only comments"),
+        (b"[[3, 4],\n[5,,]]", "line 2: invalid syntax"),
+        (b"[" * 100_000, "nested"),
+        (b"(768, 3)", "one shape or several lengths"),
+        (b"[(3, exit(4))]", "exit(4) is not plain data"),
+        (b"\xe9\xe9\xe9", "not text"),
+        (b"GGUF", "a GGUF checkpoint"),
         (b"[[3, -4]]", "entry 0"),
         (b"[[3, 4.5]]", "4.5"),
+        (b'[["n/a", 3]]', "must be an integer, not 'n/a'"),
+        (b'{"w": [NaN, 3]}', "must be an integer, not 'NaN'"),
         (b"[[true]]", "true or false"),
         (b'["3x4"]', "list of integers"),
         (b'{"w": [1], "w": [2]}', "given twice"),

@@ -1,6 +1,5 @@
 """ps.plan_model: what a fused optimizer will do with a model, worked out from its shapes."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
@@ -9,17 +8,23 @@ from phisim import bulk, words
 from phisim.arguments import integer, one_of
 from phisim.display import Displayable
 from phisim.errors import InvalidArgument
-from phisim.formats.models import tensors_of
-from phisim.formats.shapes import Tensor, itemsize_of
+from phisim.formats.models import parameters_of
+from phisim.formats.parameters import Parameters
+from phisim.formats.precision import bits_of
+from phisim.formats.shapes import Tensor
 from phisim.place import Place
 from phisim.plans.audit import Audit
 from phisim.plans.launches import CHUNK_SIZE, MOST_BLOCKS
 from phisim.plans.packing import Packing, plan_packing
-from phisim.plans.presets import Preset, presets_named
+from phisim.plans.presets import FOR_ADAM, Preset, presets_named
 from phisim.plans.sharding import SHARDINGS, Shares
 
 MOST_SHARES = 2**24  # Tensors times shards.
 _MOST_FINDINGS = 100  # Kept for each preset. All are counted.
+_FIGURES = (
+    *("tensors", "elements", "left_out", "tied", "is_quantized", "notes", "shards", "sharding"),
+    "loses_work",
+)
 
 
 class Finding(NamedTuple):
@@ -58,24 +63,18 @@ class ModelPlan(Displayable):
     """
 
     def __init__(
-        self, tensors: list[Tensor], presets: list[Preset], shards: int, sharding: str
+        self, model: Parameters, presets: list[Preset], shards: int, sharding: str, is_brief: bool
     ) -> None:
-        self.shards, self.sharding = shards, sharding
-        self.left_out = [tensor.name for tensor in tensors if not tensor.is_trained]
-        self.groups: dict[str, list[Tensor]] = defaultdict(list)
-        for tensor in tensors:
-            if tensor.is_trained:
-                self.groups[tensor.dtype].append(tensor)
-        self.groups = dict(self.groups)
-        self.tensors = len(tensors) - len(self.left_out)
-        self.elements = sum(tensor.numel for tensor in tensors if tensor.is_trained)
+        self.shards, self.sharding, self._is_brief = shards, sharding, is_brief
+        self.left_out, self.tied, self.notes = model.left_out, model.tied, model.notes
+        self.is_quantized = model.is_quantized
+        self.groups: dict[str, list[Tensor]] = {}
+        for tensor in model.trained:
+            self.groups.setdefault(tensor.dtype, []).append(tensor)
+        self.tensors = len(model.trained)
+        self.elements = sum(tensor.numel for tensor in model.trained)
         self._require_within_limits()
-        self.packings: dict[str, Packing] = {
-            dtype: plan_packing(
-                [t.numel for t in group], itemsize_of(dtype), Place("gpu").alignment
-            )
-            for dtype, group in self.groups.items()
-        }
+        self.packings = {dtype: _packing(group) for dtype, group in self.groups.items()}
         self._presets = {preset.name: preset for preset in presets}
         self.presets = {preset.name: PresetResult(*preset[:3]) for preset in presets}
         self._plan_every_rank()
@@ -83,7 +82,8 @@ class ModelPlan(Displayable):
     def _require_within_limits(self) -> None:
         if not self.tensors:
             buffers = f" Its {len(self.left_out):,} tensors are all buffers, frozen or integers."
-            raise InvalidArgument("This model has no parameter." + buffers * bool(self.left_out))
+            why = " ".join(["", *self.notes]) if self.is_quantized else buffers
+            raise InvalidArgument("This model has no parameter." + why * bool(self.left_out))
         if self.tensors * self.shards > MOST_SHARES:
             raise InvalidArgument(
                 f"{self.tensors:,} tensors times {self.shards:,} shards is over the limit of"
@@ -141,6 +141,19 @@ class ModelPlan(Displayable):
         """Whether any audit found a problem."""
         return any(result.problems for result in self.presets.values())
 
+    @property
+    def rows(self) -> list[PresetResult]:
+        """What the text and the view list: the planners asked about, or else one of each family."""
+        return [self.presets[name] for name in (FOR_ADAM if self._is_brief else self.presets)]
+
+    def about_other_presets(self) -> str:
+        if not self._is_brief:
+            return ""
+        hidden = [n for n, result in self.presets.items() if result.problems and n not in FOR_ADAM]
+        return "These are each family's planner for Adam; the preset 'all' lists the rest." + (
+            f" Of those, {words.listing(hidden, most=3)} would lose work." * bool(hidden)
+        )
+
     def audit(self, preset: str, rank: int = 0, dtype: str | None = None) -> Audit:
         """One planner's launches and problems on one rank, by default for the first dtype."""
         chosen = self._presets[one_of(preset, "preset", self._presets)]
@@ -186,9 +199,8 @@ class ModelPlan(Displayable):
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data for JSON."""
-        figures = ("tensors", "elements", "left_out", "shards", "sharding", "loses_work")
         return {
-            **{name: getattr(self, name) for name in figures},
+            **{name: getattr(self, name) for name in _FIGURES},
             "coalesced": {
                 dtype: {"nbytes": packing.nbytes, "padding_bytes": packing.padding_bytes}
                 for dtype, packing in self.packings.items()
@@ -203,6 +215,7 @@ class ModelPlan(Displayable):
         left_out = words.count(len(self.left_out), "tensor")
         lines = [
             f"{self.summary()}." + f" Left out, as not trained: {left_out}." * bool(self.left_out),
+            *self.notes,
             self.padding(),
             "",
         ]
@@ -214,15 +227,16 @@ class ModelPlan(Displayable):
                 *(f"{result.most_launches_on_a_rank:,}", words.percent(result.block_use)),
                 self.verdict(result),
             )
-            for result in self.presets.values()
+            for result in self.rows
         ]
         lines += words.table(rows, "<>>>><", indent="")
+        lines += [self.about_other_presets()] * self._is_brief
         lines.append(f"Block use is how full the blocks of {CHUNK_SIZE:,} elements are.")
         if any(name[-1].isdigit() for name in self.presets):
             lines.append("A preset's last number is how many tensor lists it takes: 4 for Adam.")
         # The presets of one family mostly fail alike, so each kind of problem is told once.
         examples: dict[str, str] = {}
-        for result in self.presets.values():
+        for result in [*self.rows, *self.presets.values()]:
             for finding in result.findings:
                 examples.setdefault(finding.kind, f"  {result.name}, {self.describe(finding)}")
         return "\n".join(
@@ -230,15 +244,22 @@ class ModelPlan(Displayable):
         )
 
 
+def _packing(group: list[Tensor]) -> Packing:
+    """Elements of under 8 bits share their bytes, so such tensors are packed as bytes."""
+    itemsize = max(bits_of(group[0].dtype) // 8, 1)
+    return plan_packing([t.nbytes // itemsize for t in group], itemsize, Place("gpu").alignment)
+
+
 def plan_model(
     model: Any, shards: int = 1, *, sharding: str = "flat", presets: Any = None
 ) -> ModelPlan:
     """Plan and audit a model's launches under real planners' limits. No tensor is allocated.
 
-    `model` is a .safetensors file, its index or their folder; a bundled model's name; a list or
-    dict of shapes, or a JSON file of one; or a PyTorch or Paddle model. With `shards`, each rank
-    gets a stretch of one "flat" buffer, or some "rows" of every tensor. `presets` picks planners
-    by name or by family.
+    `model` is a checkpoint (.safetensors, .pt, .pth, .bin or .pdparams), its index or their folder;
+    a bundled model's name; a list or dict of shapes, also as text or in a file; or a PyTorch or
+    Paddle model or state dict. With `shards`, each rank gets a stretch of one "flat" buffer, or
+    some "rows" of every tensor. `presets` picks planners by name or by family. By default all are
+    planned, and one of each family is shown.
 
     >>> plan = ps.plan_model("resnet50")
     >>> plan.presets["pytorch-4"].launches, plan.loses_work
@@ -249,4 +270,4 @@ def plan_model(
     shards, sharding = integer(shards, "shards", 1, 2**16), one_of(sharding, "sharding", SHARDINGS)
     chosen = presets_named(presets)
     with bulk.no_collection():
-        return ModelPlan(tensors_of(model), chosen, shards, sharding)
+        return ModelPlan(parameters_of(model), chosen, shards, sharding, presets is None)

@@ -1,12 +1,12 @@
 """The phisim command."""
 
-import io
 import sys
+import traceback
 
 import typer
 
 from phisim import words
-from phisim.cli import bench, demo, doctor, lab, memory, plan, show
+from phisim.cli import bench, demo, doctor, lab, memory, plan, show, streams
 from phisim.errors import Error, Mismatch
 
 app = typer.Typer(
@@ -28,11 +28,16 @@ for command in (
 
 
 def main() -> None:
-    """Exits with 1 if a result is wrong, and with 2 if the input is."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script.
-    try:
-        app()
-    except Error as error:
-        print(f"phisim: {words.one_line(str(error))}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, Mismatch) else 2)
+    """Exits with 1 if a result is wrong, with 2 if the input is, and with 3 if phisim fails."""
+    with streams.guarded():
+        try:
+            try:
+                app()
+            finally:
+                print(end="", flush=True)  # At exit it would be too late to report a full disk.
+        except Error as error:
+            print(f"phisim: {words.one_line(str(error))}", file=sys.stderr)
+            sys.exit(1 if isinstance(error, Mismatch) else 2)
+        except Exception:  # Python's own status would be 1, which CI would take for a finding.
+            traceback.print_exc()
+            sys.exit(3)

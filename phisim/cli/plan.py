@@ -16,9 +16,8 @@ def plan(
     model: Annotated[
         str,
         typer.Argument(
-            help="A .safetensors file, its index or their folder; a JSON list of shapes; or one of "
-            + ", ".join(BUNDLED)
-            + "."
+            help="A checkpoint (.safetensors, .pt, .pth, .bin, .pdparams), its index or their"
+            f" folder; a list of shapes, or a file of one; or one of {', '.join(BUNDLED)}."
         ),
     ],
     shards: Annotated[int, typer.Option(help="Audit each of this many ranks' shares.")] = 1,
@@ -27,12 +26,16 @@ def plan(
     ] = "flat",
     preset: Annotated[
         list[str] | None,
-        typer.Option(help=f"A planner, or a family: {', '.join(FAMILIES)}.", show_default="all"),
+        typer.Option(
+            help=f"A planner, a family ({', '.join(FAMILIES)}) or all. Exit with 1 if it would"
+            " lose work.",
+            show_default="one of each family",
+        ),
     ] = None,
     json: AsJson = False,
     output: Output = None,
 ) -> None:
-    """What will a fused optimizer do with my model? Exits with 1 if it would lose work."""
+    """What will a fused optimizer do with my model?"""
     check_output(output, Path(model))
     result = plan_model(model, shards, sharding=sharding, presets=preset or None)
     if json:
@@ -41,4 +44,4 @@ def plan(
         print(result)
     if output:
         save(model_view(result), output)
-    raise typer.Exit(int(result.loses_work))
+    raise typer.Exit(int(bool(preset) and result.loses_work))

@@ -2,42 +2,68 @@
 
 import json
 import os
+import re
+from collections.abc import Mapping
 from importlib import resources
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
 from phisim import files, words
 from phisim.arguments import brief, one_of, suggestion
 from phisim.errors import InvalidArgument, NotFound
-from phisim.formats import kinds
-from phisim.formats.shapes import Tensor, listed, require_few
+from phisim.formats import checkpoints, kinds, literals
+from phisim.formats.nesting import weights_in
+from phisim.formats.parameters import Parameters, parameters_among
+from phisim.formats.shapes import Tensor, is_entry, listed, require_few
 from phisim.plans.geometry import Shape
 
 BUNDLED = ("resnet50", "gpt2", "bert-base-uncased", "all-MiniLM-L6-v2", "whisper-tiny")
-LARGEST_JSON = 2**28
-_WANTED = "a .safetensors file, its index or a JSON list of shapes"
+_CHECKPOINTS = (kinds.SAFETENSORS, *checkpoints.KINDS)
+# What to look for in a folder, the best first.
+_ENDINGS = (
+    (".safetensors.index.json",),
+    (".safetensors",),
+    (".index.json",),
+    (".pdparams", ".pt", ".pth", ".bin", ".ckpt"),
+)
+_NOT_WEIGHTS = re.compile(r"\.|training_args|optimizer|scheduler|scaler|rng_state|random_states")
+_LOOKS_LIKE_SHAPES = re.compile(r"^\s*[\[{(#]|\n|\([\[{]|[\])}]$")
+
+Found = tuple[list[Tensor], list[str]]  # With notes on how they were found.
 
 
-def tensors_of(model: Any) -> list[Tensor]:
-    """From a name, a path, JSON text, a PyTorch or Paddle model, or shapes or arrays."""
-    if isinstance(model, str) and model in BUNDLED:
-        return _from_json(_bundled(model), model)
-    if isinstance(model, str) and model.lstrip()[:1] in ("[", "{") and not os.path.exists(model):
-        return _from_json(_parsed(model, "The text"), "The text")
-    if isinstance(model, str | os.PathLike):
-        return _from_path(model)
-    return listed(dict(model.named_parameters()) if is_module(model) else model, "The model")
+def parameters_of(model: Any) -> Parameters:
+    """From a name, a path, text, a PyTorch or Paddle model, or shapes or arrays."""
+    return parameters_among(*_tensors_of(model))
 
 
 def is_module(model: Any) -> bool:
     return not isinstance(model, type) and callable(getattr(model, "named_parameters", None))
 
 
-def _bundled(name: str) -> Any:
-    return json.loads((resources.files("phisim") / f"data/models/{name}.json").read_bytes())
+def _tensors_of(model: Any) -> Found:
+    if isinstance(model, str) and model in BUNDLED:
+        bundled = resources.files("phisim") / f"data/models/{model}.json"
+        return _from_data(json.loads(bundled.read_bytes()), model)
+    if isinstance(model, str) and _LOOKS_LIKE_SHAPES.search(model) and not os.path.exists(model):
+        return _from_data(literals.parsed(model, "The text"), "The text")
+    if isinstance(model, str | os.PathLike):
+        return _from_path(model)
+    return _from_data(dict(model.named_parameters()) if is_module(model) else model, "The model")
 
 
-def _from_path(given: Any) -> list[Tensor]:
+def _from_data(content: Any, source: Any) -> Found:
+    if isinstance(content, Mapping):
+        if isinstance(content.get("tensors"), list):
+            content = content["tensors"]
+        elif not all(map(is_entry, content.values())):
+            named, notes = weights_in(content, source)  # Such as torch.load gives.
+            return listed(named or content, str(source)), notes
+    return listed(content, str(source)), []
+
+
+def _from_path(given: Any) -> Found:
     path = files.as_path(os.path.abspath(given) if os.path.isdir(given) else given)
     if os.path.isdir(path):
         path = given = _checkpoint_in(path)
@@ -47,33 +73,47 @@ def _from_path(given: Any) -> list[Tensor]:
             + suggestion(str(given), BUNDLED)
         )
     with files.reading(given) as stream:
-        head = stream.peek(kinds.HEAD)[: kinds.HEAD]
-        kind = kinds.kind_of(head)
-        if kind == "a safetensors checkpoint":
-            return _from_safetensors(path)
-        if kind != "JSON":
-            cause = f"it is {kind}" if kind else f"it starts with {str(head[:12])[1:]}"
-            advice = " For a memory snapshot, use phisim memory." * (kind == "a pickle")
-            raise InvalidArgument(f"{given} is not {_WANTED}: {cause}.{advice}")
-        if os.fstat(stream.fileno()).st_size > LARGEST_JSON:
+        kind = _kind_of(stream)
+        if kind in _CHECKPOINTS:
+            return _from_checkpoint(stream, kind, path)
+        if kind not in (kinds.JSON, None):
             raise InvalidArgument(
-                f"{given} is over the limit of {words.size(LARGEST_JSON)} of JSON."
+                f"{given} is not a checkpoint that phisim reads, or a list of shapes: it is {kind}."
             )
-        content = _parsed(stream.read(), given)
+        size = os.fstat(stream.fileno()).st_size  # A pipe has none.
+        literals.require_short(size, given)
+        content = literals.parsed(stream.read(size or literals.LARGEST_JSON + 1), given)
     if isinstance(content, dict) and "weight_map" in content:
-        return _from_index(content["weight_map"], path)
-    return _from_json(content, given)
+        return _from_index(content["weight_map"], path), []
+    return _from_data(content, given)
+
+
+def _kind_of(stream: BufferedReader) -> str | None:
+    return kinds.kind_of(stream.peek(kinds.HEAD)[: kinds.HEAD])
 
 
 def _checkpoint_in(folder: Path) -> Path:
-    for ending in (".safetensors.index.json", ".safetensors"):
-        found = sorted(path for path in folder.glob("*") if path.name.lower().endswith(ending))
+    paths = sorted(path for path in folder.glob("*") if not _NOT_WEIGHTS.match(path.name))
+    for endings in _ENDINGS:
+        found = [path for path in paths if path.name.lower().endswith(endings)]
         if len(found) == 1:
             return found[0]
         if found:
             names = words.listing([path.name for path in found], most=3)
             raise InvalidArgument(f"{folder} holds {names}. Name the one that you mean.")
-    raise NotFound(f"{folder} holds no .safetensors file and no index of any.")
+    raise NotFound(
+        f"{folder} holds no .safetensors, {', '.join(_ENDINGS[-1])} or index of a model's weights."
+    )
+
+
+def _from_checkpoint(stream: BufferedReader, kind: str, path: Path) -> Found:
+    if kind == kinds.SAFETENSORS:
+        return _from_safetensors(path), []
+    named, notes = weights_in(checkpoints.read(stream, kind, path), path)
+    if not named:
+        advice = " For a memory snapshot, use phisim memory." * (kind == kinds.PICKLE)
+        raise InvalidArgument(f"{path} holds no model's weights.{advice}")
+    return listed([(name or path.stem, tensor) for name, tensor in named], str(path)), notes
 
 
 def _from_safetensors(path: Path) -> list[Tensor]:
@@ -105,14 +145,8 @@ def _from_index(weight_map: Any, index: Path) -> list[Tensor]:
             raise InvalidArgument(f"{index} names {brief(name)}, which cannot be a file's name.")
         if Path(name).anchor or ".." in Path(name).parts:
             raise InvalidArgument(f"{index} names {brief(name)}, which is outside its folder.")
-        with files.reading(index.parent / name) as stream:
-            kind = kinds.kind_of(stream.read(kinds.HEAD))
-        if kind != "a safetensors checkpoint":
-            raise InvalidArgument(
-                f"{index} names {name}, which is {kind or 'not a safetensors checkpoint'}."
-            )
         if (file := os.path.realpath(index.parent / name)) not in by_file:
-            by_file[file] = {each.name: each for each in _from_safetensors(index.parent / name)}
+            by_file[file] = _from_shard(index, name)
         shards[name] = by_file[file]
     for tensor, name in weight_map.items():
         if tensor not in shards[name]:
@@ -125,34 +159,14 @@ def _from_index(weight_map: Any, index: Path) -> list[Tensor]:
     ]
 
 
-def _parsed(text: str | bytes, source: Any) -> Any:
-    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for name, value in pairs:
-            if name in found:
-                raise ValueError(f"{brief(name)} is given twice")
-            found[name] = value
-        return found
-
-    try:
-        return json.loads(text, object_pairs_hook=distinct, parse_float=_whole_if_it_is)
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgument(f"{source} is not valid JSON: {error}.") from None
-
-
-def _whole_if_it_is(text: str) -> float:
-    """Spreadsheets and data frames write 768 as 768.0."""
-    return int(number) if (number := float(text)).is_integer() else number
-
-
-def _from_json(content: Any, source: Any) -> list[Tensor]:
-    if isinstance(content, dict) and isinstance(content.get("tensors"), list):
-        content = content["tensors"]
-    elif isinstance(content, dict) and {"model_type", "architectures"} & content.keys():
-        raise InvalidArgument(
-            f"{source} is a model's configuration, which has no shapes. Pass its checkpoint."
-        )
-    return listed(content, str(source))
+def _from_shard(index: Path, name: str) -> dict[str, Tensor]:
+    with files.reading(index.parent / name) as stream:
+        kind = _kind_of(stream)
+        if kind not in _CHECKPOINTS:
+            raise InvalidArgument(f"{index} names {name}, which is {kind or 'not a checkpoint'}.")
+        tensors, _ = _from_checkpoint(stream, kind, index.parent / name)
+    # Each file numbers its storages from 0, so only tensors of one file can be seen to be tied.
+    return {t.name: t._replace(identity=t.identity and (name, t.identity)) for t in tensors}
 
 
 def model_shapes(name: str) -> dict[str, Shape]:
@@ -164,5 +178,5 @@ def model_shapes(name: str) -> dict[str, Shape]:
     >>> len(shapes), shapes["fc.weight"]
     (161, (1000, 2048))
     """
-    tensors = tensors_of(one_of(name, "The model", BUNDLED))
-    return {tensor.name: tensor.shape for tensor in tensors if tensor.is_trained}
+    parameters = parameters_of(one_of(name, "The model", BUNDLED))
+    return {tensor.name: tensor.shape for tensor in parameters.trained}

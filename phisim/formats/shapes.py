@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,39 +11,70 @@ import numpy as np
 
 from phisim import words
 from phisim.arguments import brief
-from phisim.errors import InvalidArgument
-from phisim.plans.geometry import Shape, checked_shape
+from phisim.errors import Error, InvalidArgument
+from phisim.formats import precision
+from phisim.plans.geometry import Shape, ceil_div, checked_shape
+from phisim.tensors.adapters import adapter_for
 
 MOST_TENSORS = 1_000_000
-# A checkpoint also stores buffers, which no optimizer sees: statistics, frequencies and masks.
-_BUFFER = re.compile(r"(^|\.)(running_mean|running_var|inv_freq|masked_bias)$")
-_SAFETENSORS_DTYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "C": "complex"}
+# The names of settings. A tensor with such a name would have a list for its shape.
+_SETTING = re.compile(
+    r"(?i)(?!.*\.)((num|n|d|max)_.*|(.*_)?(size|dims?|layers|heads|channels|depth|width|type|id))"
+)
 
 
 class Tensor(NamedTuple):
     name: str
     shape: Shape
     dtype: str
-    is_trained: bool = True
+    is_trained: bool | None = None  # None unless its framework says.
+    identity: Hashable = None  # What tied tensors have in common, where that is known.
 
     @property
     def numel(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return ceil_div(self.numel * precision.bits_of(self.dtype), 8)
 
-def itemsize_of(dtype: str) -> int:
-    """Checkpoints have more dtypes than phisim, but each one's name says its bits."""
-    return max(int(re.findall(r"\d+", dtype)[0]) // 8, 1)
+
+@dataclass(eq=False, slots=True)
+class Stored:
+    """A tensor in a checkpoint, which gets its name from where it is found."""
+
+    shape: Shape
+    dtype: str | None
+    is_trained: bool | None = None
+    identity: Hashable = None
+
+
+def is_array(value: Any) -> bool:
+    return getattr(value, "dtype", None) is not None and not isinstance(value, np.generic | type)
+
+
+def is_entry(value: Any) -> bool:
+    """Whether it is meant as one tensor. A checkpoint also holds dicts and other objects."""
+    if isinstance(value, Mapping):
+        return "shape" in value
+    return isinstance(value, list | tuple | int | np.integer | str) or is_array(value)
 
 
 def listed(items: Any, source: str) -> list[Tensor]:
     if not isinstance(items, Iterable) or isinstance(items, str | bytes) or hasattr(items, "shape"):
         raise InvalidArgument(f"{source} must be a list or dict of shapes, not {brief(items)}.")
-    named = items.items() if isinstance(items, Mapping) else enumerate(items)
-    pairs = list(islice(named, MOST_TENSORS + 1))
-    require_few(pairs, source)
+    keyed = items.items() if isinstance(items, Mapping) else enumerate(items)
+    entries = list(islice(keyed, MOST_TENSORS + 1))  # It keeps each array at its address.
+    require_few(entries, source)
+    named = [item if _is_named(item) else (key, item) for key, item in entries]
+    for key, item in named:
+        if isinstance(key, str) and _is_setting(key, item):
+            raise InvalidArgument(
+                f"{source} is a configuration, with settings such as {brief(key)} and no shapes."
+                " Pass the model's checkpoint."
+            )
     tensors = []
-    for key, item in pairs:
+    for key, item in named:
         try:
             tensors.append(_tensor(key if isinstance(key, str) else f"tensor {key}", item))
         except InvalidArgument as error:
@@ -56,44 +87,57 @@ def require_few(tensors: Any, source: Any) -> None:
         raise InvalidArgument(f"{source} has more than the limit of {MOST_TENSORS:,} tensors.")
 
 
+def _is_named(item: Any) -> bool:
+    """As named_parameters() gives them, or as JSON does. But ["n/a", 3] is a faulty shape."""
+    if not (isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)):
+        return False
+    return isinstance(item, tuple) or not isinstance(item[1], int | str)
+
+
+def _is_setting(key: str, value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return "shape" not in value and any(_SETTING.fullmatch(str(name)) for name in value)
+    if isinstance(value, int | str):
+        return isinstance(value, bool) or bool(_SETTING.fullmatch(key))
+    return value is None or isinstance(value, float) or key == "architectures"
+
+
 def _tensor(name: str, item: Any) -> Tensor:
-    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str):
-        name, item = item  # As named_parameters() gives them.
-    shape, dtype, is_trained = item, "float32", None
+    shape, dtype, is_trained, identity = item, "float32", None, None
     if isinstance(item, Mapping):
         if "shape" not in item:
             raise InvalidArgument('it has no "shape".')
         name, shape, dtype = item.get("name", name), item["shape"], item.get("dtype", dtype)
-    elif hasattr(item, "dtype") and not isinstance(item, np.generic):
+    elif isinstance(item, list | tuple) and len(item) == 3 and isinstance(item[0], str):
+        name, shape, dtype = item
+    elif is_array(item):
         try:
             shape, dtype = tuple(item.shape), item.dtype
         except (RuntimeError, TypeError):
             raise InvalidArgument("it has no shape yet. Run the model once first.") from None
-        if "Parameter" in type(item).__name__ or "ParamBase" in type(item).__name__:
-            is_trained = getattr(item, "trainable", item.requires_grad)
-    if any(isinstance(size, bool) for size in (shape if isinstance(shape, list) else [shape])):
+        is_trained, identity = _role_of(item)
+    if any(type(size) is bool for size in (shape if isinstance(shape, list | tuple) else [shape])):
         raise InvalidArgument("a shape holds integers, not true or false.")
     if not isinstance(shape, list | tuple | int | np.integer):
         raise InvalidArgument(
             f"a shape is a list of integers, such as [768, 3], not {brief(shape)}."
         )
-    name, shape, dtype = words.one_line(str(name)), checked_shape(shape), _dtype_name(str(dtype))
-    if is_trained is None:
-        is_mask = name.endswith(".attn.bias") and len(shape) == 4
-        is_trained = dtype.startswith(("float", "bfloat", "complex")) and not (
-            is_mask or _BUFFER.search(name)
-        )
-    return Tensor(name, shape, dtype, bool(is_trained))
+    shape, dtype = checked_shape(shape), precision.dtype_name(str(dtype))
+    if dtype == "float4_e2m1fn_x2":  # PyTorch counts pairs, where safetensors counts numbers.
+        shape, dtype = (*shape[:-1], 2 * math.prod(shape[-1:])), "float4"
+    return Tensor(words.one_line(str(name)), shape, dtype, is_trained, identity)
 
 
-@lru_cache(maxsize=256)
-def _dtype_name(spelled: str) -> str:
-    """NumPy's spelling, from safetensors', PyTorch's or Paddle's."""
-    name = spelled.removeprefix("torch.").removeprefix("paddle.")
-    if match := re.fullmatch(r"(B?F|[IUC])P?(\d\w*)", name.upper()):
-        name = _SAFETENSORS_DTYPES[match[1]] + match[2]
-    if not re.fullmatch(
-        r"bool|(b?float|u?int|complex)(4|6|8|16|32|64|128)(_\w{1,20})?", name.lower()
-    ):
-        raise InvalidArgument(f"{brief(spelled)} is not a dtype, such as float32 or BF16.")
-    return name.lower()
+def _role_of(array: Any) -> tuple[bool | None, Hashable]:
+    """Whether it is trained, and what another name for the same tensor would have in common."""
+    if isinstance(array, Stored):
+        return array.is_trained, array if array.identity is None else array.identity
+    if "Parameter" in type(array).__name__ or "ParamBase" in type(array).__name__:
+        return bool(getattr(array, "trainable", array.requires_grad)), id(array)
+    try:
+        if hasattr(array, "untyped_storage"):  # On PyTorch's meta device, all addresses are 0.
+            return None, (array.untyped_storage()._cdata, array.storage_offset(), array.stride())
+        address, form, _ = adapter_for(array, "It").region(array)
+        return None, (address, form.place, form.strides) if form.numel else id(array)
+    except (Error, RuntimeError):  # It has no plain memory.
+        return None, id(array)

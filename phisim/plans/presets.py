@@ -38,21 +38,22 @@ PRESETS = (
     *_by_depth("pytorch-cuda13", [770, 448, 336, 252, 210], 2240, False),
 )
 FAMILIES = ("paddle", "apex", "pytorch", "pytorch-cuda13")
+FOR_ADAM = ("paddle-adam", "apex-4", "pytorch-4", "pytorch-cuda13-4")  # One of each family.
 
 
 def presets_named(names: object) -> list[Preset]:
-    """Presets by their own names or their families'. None stands for all."""
+    """Presets by their own names or their families'. None stands for "all"."""
     if names is None:
         return list(PRESETS)
     chosen: set[Preset] = set()
     for name in names if isinstance(names, list | tuple) and names else [names]:
         wanted = name.lower() if isinstance(name, str) else None
-        found = [preset for preset in PRESETS if wanted in (preset.name, _family(preset))]
+        found = [each for each in PRESETS if wanted in (each.name, _family(each), "all")]
         if not found:
             raise InvalidArgument(
-                f"{brief(name)} is not a preset. Give a family ({', '.join(FAMILIES)}), or one of"
-                " paddle-lamb, paddle-adam, paddle-adam-master, apex-1 to -6, pytorch-1 to -5 and"
-                " pytorch-cuda13-1 to -5."
+                f"{brief(name)} is not a preset. Give all, a family ({', '.join(FAMILIES)}), or"
+                " one of paddle-lamb, paddle-adam, paddle-adam-master, apex-1 to -6, pytorch-1 to"
+                " -5 and pytorch-cuda13-1 to -5."
             )
         chosen.update(found)
     return [preset for preset in PRESETS if preset in chosen]

@@ -1,5 +1,7 @@
 """A model under each planner's limits: its launches, how full its blocks are, and the audit."""
 
+import textwrap
+
 from phisim import words
 from phisim.analysis.model import ModelPlan, PresetResult
 from phisim.views import palette
@@ -8,13 +10,16 @@ from phisim.views.scene import MARGIN, WIDTH, Scene
 VIEW = "Planners"
 _ROW, _TOP = 21, 28
 _LIMITS, _LAUNCHES, _USE, _AUDIT = 176, 330, 610, 740
-_BAR = 200
+_BAR, _NOTE_LETTERS = 200, 125
 
 
 def presets_scene(plan: ModelPlan, opens: dict[str, int]) -> Scene:
     """`opens` has the scene that a click on a preset's row leads to."""
-    results = list(plan.presets.values())
-    scene = Scene(VIEW, plan.summary(), plan.summary(), _TOP + _ROW * len(results) + 28)
+    results = plan.rows
+    notes = [*filter(None, [plan.about_other_presets()]), *plan.notes]
+    lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_LETTERS)]
+    height = _TOP + _ROW * (len(results) + len(lines)) + 28
+    scene = Scene(VIEW, plan.summary(), plan.summary(), height)
     launches = "Launches on the busiest rank" if plan.shards > 1 else "Launches"
     scene.heading(MARGIN, 13, "Planner", 150)
     scene.heading(_LIMITS, 13, "Tensors / blocks", 145)
@@ -38,6 +43,9 @@ def presets_scene(plan: ModelPlan, opens: dict[str, int]) -> Scene:
         page.text(_USE, middle, 120, words.percent(result.block_use))
         color = palette.BAD if result.problems else palette.GOOD
         page.text(_AUDIT, middle, WIDTH - MARGIN - _AUDIT, plan.verdict(result), color)
+    for row, line in enumerate(lines, len(results)):
+        middle = _TOP + (row + 0.7) * _ROW
+        scene.page.text(MARGIN, middle, WIDTH - 2 * MARGIN, line, palette.MUTED, size=13)
 
     captions = [f"{result.name}: {_about(plan, result)}" for result in results]
     scene.tell(captions)
