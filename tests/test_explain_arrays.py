@@ -1,6 +1,7 @@
 import gc
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,9 +14,15 @@ import phisim as ps
 def views(draw):
     """Arguments for a view of any dtype, with any strides, that stays inside 64 KiB."""
     itemsize = draw(st.sampled_from([1, 2, 4, 8]))
+    step = draw(st.sampled_from([itemsize, itemsize, 1]))  # A step of 1 misaligns it.
     shape = draw(st.lists(st.sampled_from([0, 1, 2, 3, 5, 20, 30]), max_size=3))
-    strides = [itemsize * draw(st.integers(-25, 25)) for _ in shape]
-    return shape, f"u{itemsize}", 2**15 + itemsize * draw(st.integers(0, 40)), strides
+    strides = [step * draw(st.integers(-25, 25)) for _ in shape]
+    return (
+        shape,
+        f"{draw(st.sampled_from('<>'))}u{itemsize}",
+        2**15 + step * draw(st.integers(0, 40)),
+        strides,
+    )
 
 
 @given(views(), views())
@@ -33,6 +40,65 @@ def test_the_overlap_is_exactly_the_bytes_that_writing_both_would_hit(first, sec
     for overlap in found:
         assert [byte for pair in overlap.ranges for byte in range(*pair)] == expected
         assert overlap.nbytes == len(expected)
+
+
+RECORDS = np.dtype([("flag", "u1"), ("x", "f4")])
+ODD_ARRAYS = {
+    "big-endian": np.zeros(6, ">f4"),
+    "datetime": np.zeros(6, "datetime64[s]"),
+    "timedelta": np.zeros(6, "timedelta64[ms]"),
+    "records": np.zeros(6, RECORDS),
+    "field": np.zeros(6, RECORDS)["x"],
+    "misaligned": np.zeros(49, "u1")[1:].view("f8"),
+    "masked": np.ma.masked_equal(np.arange(6), 2),
+    "text": np.array(list("abcdef"), "U3"),
+    "bytes": np.zeros(6, "S7"),
+    "strings": np.array(list("abcdef"), "T"),
+    "objects": np.zeros(6, object),
+    "long double": np.zeros(6, np.longdouble),
+    "float8": np.zeros(6, ml_dtypes.float8_e4m3fn),
+    "int4": np.zeros(6, ml_dtypes.int4),
+    "ten axes": np.zeros((6, *[1] * 9)),
+}
+
+
+def check_slices_of(array, itemsize):
+    report = ps.explain_arrays({"head": array[:4], "tail": array[2:], "last": array[5:]})
+    assert [(each.names, each.nbytes) for each in report.overlaps] == [
+        (("head", "tail"), 2 * itemsize),
+        (("tail", "last"), itemsize),
+    ]
+    assert "head and tail overlap" in repr(report)
+    for subject in (report, array, array[:0]):
+        assert ps.show(subject).html()
+
+
+@pytest.mark.parametrize("name", ODD_ARRAYS)
+def test_any_numpy_array_is_explained(name):
+    check_slices_of(ODD_ARRAYS[name], ODD_ARRAYS[name].itemsize)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tensors_that_no_kernel_takes_are_explained(torch, paddle):
+    for tensor in (
+        torch.zeros(6, dtype=torch.float8_e5m2),
+        torch.zeros(6, dtype=torch.complex32),
+        torch.zeros(6, dtype=torch.complex64).conj(),
+        torch.quantize_per_tensor(torch.zeros(6), 1.0, 0, torch.qint8),
+        paddle.zeros([6]).astype("float8_e4m3fn"),
+    ):
+        check_slices_of(tensor, tensor.element_size())
+    for tensor in (torch.zeros(6, device="meta"), torch.eye(2).to_sparse()):
+        with pytest.raises(ps.InvalidArgument):
+            ps.explain_arrays([tensor])
+
+
+def test_fields_of_records_share_no_byte_and_have_no_copy():
+    records = np.zeros(6, RECORDS)
+    report = ps.explain_arrays([records["flag"], records["x"], records["x"][::-1]])
+    assert ([each.names for each in report.overlaps], report.first_copy) == ([("t1", "t2")], None)
+    with pytest.raises(ps.InvalidArgument, match="copy would refuse"):
+        report.copy_cost(1, 2)
 
 
 def test_interleaved_arrays_share_a_buffer_but_no_byte():

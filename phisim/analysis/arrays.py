@@ -11,6 +11,7 @@ import numpy as np
 from phisim import words
 from phisim.analysis import overlaps
 from phisim.analysis.flatness import FlatBuffer, flat_buffer, nbytes_of
+from phisim.analysis.layouts import layout_of
 from phisim.arguments import brief, integer, one_of
 from phisim.display import Displayable
 from phisim.dtypes import Array
@@ -21,12 +22,9 @@ from phisim.plans import walk_order
 from phisim.plans.overlap import share_bytes
 from phisim.plans.tiling import CACHE_LINE
 from phisim.plans.walk import Walk, make_walk
-from phisim.tensors.adapters import as_dense
-from phisim.tensors.dense import DenseTensor
 from phisim.trace.events import TensorInfo
 
 MOST_ARRAYS, MOST_PAIRS, MOST_OVERLAPS = 100_000, 5_000_000, 10_000
-NO_COUNTER = -1  # Another library's array, whose versions phisim does not see.
 _MOST_LINES = 5
 
 
@@ -111,8 +109,10 @@ class ArrayReport(Displayable):
     (1, False)
     """
 
-    def __init__(self, tensors: list[TensorInfo], read_only: set[int]) -> None:
-        self.tensors, self._read_only = tensors, read_only
+    def __init__(
+        self, tensors: list[TensorInfo], read_only: set[int], refusals: dict[int, str]
+    ) -> None:
+        self.tensors, self._read_only, self._refusals = tensors, read_only, refusals
         by_holder: dict[int, list[TensorInfo]] = {}
         for tensor in tensors:
             if tensor.holder_id is not None:
@@ -174,6 +174,8 @@ class ArrayReport(Displayable):
         return self.tensors[integer(key, "A position", -len(self.tensors), len(self.tensors) - 1)]
 
     def _why_not(self, dst: TensorInfo, src: TensorInfo) -> str | None:
+        if refusal := self._refusals.get(dst.id) or self._refusals.get(src.id):
+            return f"ps.copy would refuse. {refusal}"
         if (dst.shape, dst.dtype) != (src.shape, src.dtype):
             both = [words.typed_shape(each.dtype, each.shape) for each in (src, dst)]
             return f"one is {both[0]}, and the other {both[1]}."
@@ -218,7 +220,7 @@ def explain_arrays(arrays: Any) -> ArrayReport:
     """Which arrays share memory, where they overlap, and whether they form one flat buffer.
 
     `arrays` is a list or dict of NumPy, CuPy, PyTorch, Paddle or phisim arrays, or a model. Their
-    elements are not read. `ps.show(arrays)` draws the same report.
+    elements are not read, so any dtype will do. `ps.show(arrays)` draws the same report.
 
     >>> flat = np.zeros(8)
     >>> report = ps.explain_arrays({"w": flat[:4], "b": flat[4:6].copy(), "v": flat[6:]})
@@ -235,17 +237,14 @@ def explain_arrays(arrays: Any) -> ArrayReport:
         )
     integer(len(arrays), "The number of arrays", high=MOST_ARRAYS)
     keyed = list(arrays.items() if isinstance(arrays, Mapping) else enumerate(arrays))
-    # All are wrapped before any is let go, so that views of one buffer get one holder.
-    wrapped = [as_dense(array, f"Item {brief(key)}") for key, array in keyed]
+    layouts = [layout_of(array, f"Item {brief(key)}") for key, array in keyed]
     infos = []
-    for position, ((key, array), tensor) in enumerate(zip(keyed, wrapped, strict=True)):
-        name = str(key) if isinstance(arrays, Mapping) else tensor.name or f"t{position}"
-        info = tensor.info()._replace(id=position, name=words.one_line(name))
-        infos.append(
-            info if isinstance(array, DenseTensor) else info._replace(counter_id=NO_COUNTER)
-        )
-    read_only = {i for i, tensor in enumerate(wrapped) if tensor.holder and tensor.holder.read_only}
-    return ArrayReport(_in_common_buffers(infos), read_only)
+    for position, ((key, _), (info, *_)) in enumerate(zip(keyed, layouts, strict=True)):
+        name = str(key) if isinstance(arrays, Mapping) else info.name or f"t{position}"
+        infos.append(info._replace(id=position, name=words.one_line(name)))
+    read_only = {i for i, each in enumerate(layouts) if each.holder and each.holder.read_only}
+    refusals = {i: each.refusal for i, each in enumerate(layouts) if each.refusal}
+    return ArrayReport(_in_common_buffers(infos), read_only, refusals)
 
 
 def _in_common_buffers(tensors: list[TensorInfo]) -> list[TensorInfo]:

@@ -37,8 +37,9 @@ def _merged(ranges: Array) -> Array:
 
 
 def as_region(tensor: TensorInfo) -> Region:
-    """At a made-up address, which serves as well, since no byte is read."""
-    return 2**61 + tensor.offset, form_of(tensor.shape, tensor.strides, tensor.dtype, "cpu"), None
+    """As raw bytes at a made-up address, which serve as well, since none is read."""
+    form = form_of(tensor.shape, tensor.strides, f"V{tensor.itemsize}", "cpu")
+    return 2**61 + tensor.offset, form, None
 
 
 def shared_ranges(a: TensorInfo, b: TensorInfo, most_cells: int = 0) -> tuple[Array, bool]:

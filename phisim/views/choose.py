@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from phisim.analysis.arrays import ArrayReport, CopyCost, explain_arrays
+from phisim.analysis.layouts import layout_of
 from phisim.analysis.model import ModelPlan
 from phisim.analysis.report import MemoryReport
 from phisim.analysis.snapshot import Snapshot
@@ -95,6 +96,9 @@ def _scene_of(subject: Any, options: dict[str, Any]) -> Scene:
         case CopyCost():
             return of_analysis.copy_scene(subject)
     if adapter_of(subject):
+        layout = layout_of(subject, "The subject")
+        if layout.refusal:
+            return of_analysis.layout_scene(layout)
         return tensor.tensor_scene(_with_values_if_sound(as_dense(subject, "The subject")))
     raise InvalidArgument(
         f"There is no view of {brief(subject)}. ps.show takes a trace, plan, audit, decision, "

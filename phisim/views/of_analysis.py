@@ -2,6 +2,7 @@
 
 from phisim import bulk, words
 from phisim.analysis.arrays import ArrayReport, CopyCost
+from phisim.analysis.layouts import Layout
 from phisim.analysis.model import ModelPlan
 from phisim.analysis.snapshot import Snapshot
 from phisim.analysis.what_if import Replay
@@ -45,10 +46,10 @@ def model_view(plan: ModelPlan) -> View:
     """The table of presets, the launches behind its rows, and the fused buffers."""
     details: list[Scene] = []
     opens: dict[str, int] = {}
-    for name in sorted(plan.presets, key=lambda name: not plan.presets[name].problems):
+    for result in sorted(plan.rows, key=lambda result: not result.problems):
         if details and sum(scene.steps for scene in details) + details[-1].steps > _BLOCKS_IN_ALL:
             break
-        findings = plan.presets[name].findings
+        name, findings = result.name, result.findings
         rank, dtype = findings[0][:2] if findings else (0, next(iter(plan.groups)))
         audit = plan.audit(name, rank, dtype)
         names = plan.names_in(name, rank, dtype)
@@ -72,6 +73,17 @@ def arrays_view(report: ArrayReport) -> View:
         scenes.append(copy_scene(report.first_copy))
     # With a flat buffer that one has left, that is the news.
     return View(scenes, first=int(bool(report.flat and report.flat.vacated)))
+
+
+def layout_scene(layout: Layout) -> Scene:
+    """An array whose elements phisim cannot read."""
+    info, scene = layout.info, sharing.snapshot_scene([layout.info])
+    scene.title = scene.summary = (
+        f"{words.typed_shape(info.dtype, info.shape)}, strides {info.strides}, offset"
+        f" {info.offset:,} B"
+    )
+    scene.tell([words.one_line(f"Only its bytes are drawn, not its values. {layout.refusal}")])
+    return scene
 
 
 def copy_scene(cost: CopyCost) -> Scene:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from phisim import words
-from phisim.analysis.arrays import NO_COUNTER, Overlap
+from phisim.analysis.arrays import Overlap
+from phisim.analysis.layouts import NO_COUNTER
 from phisim.analysis.overlaps import byte_ranges, shared_ranges
 from phisim.memory.ranges import Ranges
 from phisim.trace.events import TensorInfo
