@@ -5,6 +5,7 @@ import pickle
 import random
 
 import phisim as ps
+from phisim.memory.streams import SimulatedQueue
 
 MIB = 2**20
 BASE = 2**40
@@ -32,6 +33,44 @@ def random_run(seed, steps=400, pool=None):
         for _ in range(steps):
             step()
     return trace, pool
+
+
+def any_run(seed):
+    """Any policy and sizes, with several streams, blocks that wait for one, and failures."""
+    chance = random.Random(seed)
+    scale = chance.choice([12, 22, 26, 38])
+    settings = {"capacity": chance.choice([None, 4 << scale]), "source": ps.Ledger()}
+    settings |= chance.choice([{}, {"chunk_size": chance.choice([0, 1000, 1 << scale])}])
+    if chance.random() < 0.5:
+        pool = ps.CachingPool(**settings)
+    else:
+        alignment, is_eager = chance.choice([1, 256, 4096]), chance.random() < 0.3
+        pool = ps.AutoGrowthPool(alignment, free_idle_chunk=is_eager, **settings)
+    live, other_stream = [], SimulatedQueue()
+
+    def step():
+        roll = chance.random()
+        if roll < 0.03:
+            pool.release()
+        elif roll < 0.1:
+            other_stream.synchronize()
+        elif live and roll < 0.5:
+            block = live.pop(chance.randrange(len(live)))
+            if roll < 0.2:
+                block.uses[9] = other_stream.record()
+            pool.free(block)
+        else:
+            name, stream = chance.choice([None, "", "é\ud800"]), chance.choice([0, 0, 7])
+            with contextlib.suppress(ps.ResourceExhausted):
+                live.append(pool.allocate(int(2 ** chance.uniform(0, scale + 1)), name, stream))
+
+    for _ in range(chance.choice([0, 40])):
+        step()
+    with ps.record() as trace:
+        pool.release()
+        for _ in range(chance.choice([1, 10, 120])):
+            step()
+    return trace
 
 
 def frames(*lines):

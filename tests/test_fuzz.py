@@ -1,4 +1,4 @@
-"""Damaged files for the three readers. Each gives a result that holds together, or a ps.Error.
+"""Damaged files for every reader. Each gives a result that holds together, or a ps.Error.
 
 Every input comes from a seed, which a failure names. For a longer search, multiply their number:
 
@@ -9,12 +9,15 @@ import base64
 import contextlib
 import copy
 import gzip
+import io
 import json
 import os
 import pickle
 import random
 import time
+import zipfile
 from functools import cache
+from itertools import chain
 from unittest.mock import Mock
 
 import numpy as np
@@ -135,7 +138,7 @@ def sample_traces():
     for group in groups:
         found = [event for event in whole.events if isinstance(event, group)]
         traces += [found[:4], found[-4:]]
-    return [json.loads(json.dumps(next(records.encode(each, 10**6)))) for each in traces]
+    return [json.loads(json.dumps([*chain(*records.encode(each))])) for each in traces]
 
 
 def trace_text(batch):
@@ -158,7 +161,17 @@ def use_trace(trace, chance, folder):
         with contextlib.suppress(ps.NotFound):
             draw(ps.show(trace, view), chance)
     if trace.of(ps.events.PoolState):
+        check_saved_snapshot_loads(trace, folder)
+
+
+def check_saved_snapshot_loads(trace, folder):
+    try:
         ps.save_snapshot(trace, folder / "written.pickle")
+    except ps.InvalidArgument as error:
+        if "must be a whole number from 0 to" not in str(error):  # Past the reader's limits.
+            raise
+    else:
+        ps.load_snapshot(folder / "written.pickle")
 
 
 # Snapshots.
@@ -238,7 +251,7 @@ def use_snapshot(snapshot, chance, folder):
     draw(ps.show(chance.choice([snapshot, report, replay])), chance)
     trace = chance.choice([snapshot.trace(device), replay.trace])
     check_round_trip(trace, folder)
-    ps.save_snapshot(trace, folder / "written.pickle")
+    check_saved_snapshot_loads(trace, folder)
 
 
 # Shapes.
@@ -270,6 +283,64 @@ def make_model(chance, folder):
     return folder / "model"
 
 
+def make_typed_shapes(chance, folder):
+    def as_lines(content):
+        pairs = content.items() if isinstance(content, dict) else [("w", content)]
+        return "".join(f"{name} torch.Size({shape!r})\n" for name, shape in pairs).encode()
+
+    def as_python(content):
+        return f"# Shapes\n{content!r}".replace("[3", "(3").replace("0]", "0,)", 1).encode()
+
+    serialize = chance.choice([as_lines, as_python])
+    (folder / "model").write_bytes(damaged(SHAPES, chance, serialize, pack=bytes))
+    return folder / "model"
+
+
+def pickled(value):
+    """Plain data in which ["call", name, ...] is a call, so that `mutated` reaches arguments."""
+    match value:
+        case ["call", str(name), *arguments] if name.isascii():
+            function = b"c" + name.replace(" ", "\n").encode() + b"\n"
+            return function + b"(" + b"".join(map(pickled, arguments)) + b"tR"
+        case ["stored", reference]:
+            return pickled(reference) + b"Q"
+        case ["built", target, state]:
+            return pickled(target) + pickled(state) + b"b"
+        case list():
+            return b"](" + b"".join(map(pickled, value)) + b"e"
+        case dict():
+            return b"}(" + b"".join(pickled(k) + pickled(v) for k, v in value.items()) + b"u"
+    return pickle.dumps(value, 2)[2:-1]
+
+
+def sample_checkpoint():
+    storage = ["stored", ["storage", "torch.FloatStorage", "0", "cpu", 6]]
+    tensor = ["call", "torch._utils _rebuild_tensor_v2", storage, 0, [2, 3], [3, 1], False, {}]
+    parameter = ["call", "torch._utils _rebuild_parameter", tensor, True, {}]
+    empty = ["call", "numpy._core.multiarray _reconstruct", "numpy.ndarray"]
+    array = ["built", empty, [1, [4], ["call", "numpy dtype", "f4"], False, "data"]]
+    layer = ["built", ["call", "mine Layer"], {"_parameters": {"p": parameter}, "_modules": {}}]
+    weights = {"w": tensor, "tied": tensor, "b": array, "layer": layer}
+    tables = {"StructuredToParameterName@@": {"b": "b_0"}, "UnpackBigParamInfor@@": {}}
+    nested = {"model": weights, "optimizer": {"param_groups": [], "state": {"0": tensor}}}
+    return json.loads(json.dumps([nested, weights | tables]))
+
+
+def in_archive(data):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model/data.pkl"), data, zipfile.ZIP_DEFLATED)
+    return stream.getvalue()
+
+
+def make_checkpoint(chance, folder):
+    def serialize(content):
+        return b"\x80\x02" + pickled(content) + b"."
+
+    content, pack = chance.choice(sample_checkpoint()), chance.choice([in_archive, bytes])
+    (folder / "model").write_bytes(damaged(content, chance, serialize, pack))
+    return folder / "model"
+
+
 def read_model(path):
     chance = random.Random(path.read_bytes())
     options = {"sharding": chance.choice(["flat", "rows"]), "presets": ["paddle-adam", "pytorch-4"]}
@@ -288,6 +359,8 @@ READERS = {
     "trace": (make_trace, ps.load, use_trace),
     "snapshot": (make_snapshot, ps.load_snapshot, use_snapshot),
     "model": (make_model, read_model, use_model),
+    "typed shapes": (make_typed_shapes, read_model, use_model),
+    "checkpoint": (make_checkpoint, read_model, use_model),
 }
 
 
@@ -308,16 +381,16 @@ def is_accepted(reader, seed, folder):
     return False
 
 
-@pytest.mark.parametrize(("reader", "inputs"), [("trace", 300), ("snapshot", 300), ("model", 300)])
-def test_a_damaged_file_is_refused_or_serves_every_purpose(reader, inputs, tmp_path):
-    accepted = 0
-    for seed in range(inputs * EFFORT):
+@pytest.mark.parametrize("reader", READERS)
+def test_a_damaged_file_is_refused_or_serves_every_purpose(reader, tmp_path):
+    accepted, inputs = 0, 300 * EFFORT
+    for seed in range(inputs):
         try:
             accepted += is_accepted(reader, seed, tmp_path)
         except Exception as error:
             error.add_note(f"The input came from seed {seed}, and is in {tmp_path}.")
             raise
-    assert 0.1 < accepted / (inputs * EFFORT) < 0.9  # Or else one half was hardly tested.
+    assert 0.1 < accepted / inputs < 0.9  # Or else one half was hardly tested.
 
 
 # One small case for each kind of fault that the search has found.
@@ -437,6 +510,23 @@ def test_a_replay_stays_within_64_bit_addresses(tmp_path):
 def test_a_small_snapshot_cannot_stand_for_a_vast_one(phisim, tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content if type(content) is bytes else pickle.dumps(content))
     status, printed = phisim("memory", "file")
+    assert (status, len(printed.splitlines()), cause in printed) == (2, 1, True), printed
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\x80\x04)" + b"q\0h\0\x86" * 90 + b".", "no model's weights"),  # t = (t, t), often.
+        (b"\x80\x04})" + b"q\0h\0\x86" * 90 + b"Ns.", "no model's weights"),  # That, as a key.
+        (b"\x80\x04]\x94h\x00a.", "no model's weights"),  # A list that holds itself.
+        (b"\x80\x04)" + b"\x85" * 10**5 + b".", "nested over"),
+        (b"\x80\x04\x8e" + (2**62).to_bytes(8, "little"), "ends too early"),
+    ],
+    ids=range(5),
+)
+def test_a_small_checkpoint_cannot_stand_for_a_vast_one(phisim, tmp_path, content, cause):
+    (tmp_path / "file").write_bytes(content)
+    status, printed = phisim("plan", "file")
     assert (status, len(printed.splitlines()), cause in printed) == (2, 1, True), printed
 
 

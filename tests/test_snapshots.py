@@ -10,8 +10,9 @@ import pytest
 
 import phisim as ps
 from phisim.formats import pickles
-from tests.snapshots import BASE, MIB, entry, fragmented, random_run, segment, written
-from tests.workloads import every_event
+from phisim.formats.snapshot import start
+from tests.snapshots import BASE, MIB, any_run, entry, fragmented, random_run, segment, written
+from tests.workloads import caught, every_event
 
 
 @pytest.fixture
@@ -60,10 +61,103 @@ def test_a_real_run_ends_in_the_state_that_its_file_holds(real, name, tmp_path):
 
 
 @pytest.mark.real_snapshots
-def test_real_expandable_segments_are_drawn_but_not_trusted(real):
-    snapshot = ps.load_snapshot(real("expandable_segments"))
-    assert ps.show(snapshot).picture().startswith(b"\x89PNG")
-    assert "not replayed exactly: it used expandable segments" in repr(snapshot.replay())
+def test_how_many_real_addresses_follow_from_the_requests_alone(real, monkeypatch):
+    replays = {name: ps.load_snapshot(real(name)).replay() for name in REPLAYABLE}
+    helped = [name for name in replays if "not from the requests alone" in repr(replays[name])]
+    monkeypatch.setattr(start, "_add_remainders", lambda blocks, entries: 0)
+    alone = {name: ps.load_snapshot(real(name)).replay().same_address for name in REPLAYABLE}
+    assert (sum(alone.values()), sum(REPLAYABLE.values())) == (18_244, 19_145)
+    assert helped == [name for name in alone if alone[name] < REPLAYABLE[name]]
+
+
+def history(trace):
+    """What a snapshot keeps of a pool's events. Chunks are numbered afresh, and names are lost."""
+    state, *later = trace.of(ps.events.PoolEvent)
+    bases = {chunk.number: chunk.address for chunk in state.chunks}
+    first = [(bases[b.chunk] + b.offset, b.size, b.requested, b.state) for b in state.blocks]
+    steps = []
+    for event in later:
+        if isinstance(event, ps.events.Reserve | ps.events.Release):
+            steps.append((type(event), *event.chunk[1:]))
+        elif isinstance(event, ps.events.OutOfMemory):
+            steps.append((event.requested, event.free_total, event.largest_hole))
+        else:
+            if event.block.state == "free" and steps[-1:] == [("pending", event.address)]:
+                steps.pop()  # In the file, a wait with nothing in it looks like any other free.
+            sizes = () if event.block.state == "pending" else (*event.block[2:4], event.hole)
+            steps.append((event.block.state, event.address, *sizes))
+    return sorted(chunk[1:] for chunk in state.chunks), sorted(first), steps
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_whatever_is_saved_loads_and_agrees(seed, tmp_path):
+    def reloaded(trace):
+        ps.save_snapshot(trace, tmp_path / "s")
+        snapshot = ps.load_snapshot(tmp_path / "s")
+        assert history(snapshot.trace()) == history(trace)
+        assert not [note for note in snapshot.report().notes if "no events" not in note]
+        return snapshot
+
+    snapshot = reloaded(any_run(seed))
+    reloaded(snapshot.trace())
+    reloaded(snapshot.replay(["pytorch", "paddle"][seed % 2], chunk_size=3 * MIB).trace)
+
+
+@pytest.mark.parametrize(
+    ("limit", "nbytes"),
+    [
+        (None, 2**44 + 1),
+        ("snapshot.fields.MOST_EVENTS", 1),
+        ("snapshot.fields.MOST_BLOCKS_AT_FAILURES", 1),
+        ("pickles.LARGEST", 1),
+    ],
+)
+def test_what_would_not_load_is_not_saved(tmp_path, monkeypatch, limit, nbytes):
+    pool = ps.CachingPool(2**45, source=ps.Ledger())
+    with ps.record() as trace:
+        pool.allocate(nbytes)
+        caught(lambda: pool.allocate(2**46))
+    if limit:
+        monkeypatch.setattr(f"phisim.formats.{limit}", 1)
+    (tmp_path / "s").write_bytes(b"older")
+    with pytest.raises(ps.InvalidArgument, match="was not written"):
+        ps.save_snapshot(trace, tmp_path / "s")
+    assert (tmp_path / "s").read_bytes() == b"older"
+
+
+def test_every_failure_is_kept(load):
+    content = fragmented()
+    content["device_traces"][0] += content["device_traces"][0][-1:] * 1080
+    snapshot = load(content)
+    assert "the last of 1,081 times" in repr(snapshot.report())
+    assert snapshot.replay().failures_repeated == 1081
+
+
+def test_a_release_that_a_full_device_forced_is_not_replayed_on_a_larger_one(tmp_path):
+    def job(capacity):
+        pool = ps.CachingPool(capacity, source=ps.Ledger())
+        pool.free(pool.allocate(20 * MIB))
+        pool.release()
+        for size in (30, 40, 50):
+            pool.free(pool.allocate(size * MIB))
+        return pool.peak_reserved
+
+    with ps.record() as trace:
+        assert job(60 * MIB) == 50 * MIB
+    ps.save_snapshot(trace, tmp_path / "s")
+    snapshot = ps.load_snapshot(tmp_path / "s")
+    assert snapshot.replay().peak_reserved == 50 * MIB
+    for capacity in (60 * MIB, 70 * MIB, 200 * MIB):
+        assert snapshot.replay(capacity=capacity).peak_reserved == job(capacity)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["roundup_power2_divisions:4", "large_segment_size_mb:64", "per_process_memory_fraction:0.5"],
+)
+def test_a_setting_that_is_not_simulated_is_named(load, setting):
+    content = {**fragmented(), "allocator_settings": {"PYTORCH_CUDA_ALLOC_CONF": setting}}
+    assert f"it used the setting {setting.partition(':')[0]}." in repr(load(content).replay())
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -96,6 +190,7 @@ def test_a_replay_simulates_and_does_not_read_the_answer(load):
     replay = load({"segments": [final], "device_traces": [entries]}).replay()
     assert [e.address - BASE for e in replay.trace.of(ps.events.Allocate)] == [0, 512]
     assert (replay.same_address, "1 of 2 allocations" in repr(replay)) == (1, True)
+    assert "PyTorch 2.13 takes the one in the oldest segment" in repr(replay)
 
 
 def test_a_remainder_that_an_earlier_block_kept_is_worked_out(load):
@@ -103,6 +198,7 @@ def test_a_remainder_that_an_earlier_block_kept_is_worked_out(load):
     final = segment(0, (5 * MIB, 0), (2 * MIB, 2 * MIB), (13 * MIB, 0))
     snapshot = load({"segments": [final], "device_traces": [entries]})
     assert (snapshot.report().at_peak.rounding, snapshot.replay().same_address) == (MIB, 1)
+    assert "later addresses gave the size of 1 block" in repr(snapshot.replay())
 
 
 def test_the_report_names_the_lines_that_hold_pin_and_fail(load):
@@ -269,6 +365,10 @@ def test_a_block_that_waits_for_a_stream_is_not_reused(load):
     snapshot = load({"segments": [final], "device_traces": [entries]})
     assert (snapshot.replay().same_address, snapshot.report().peak_allocated) == (3, 1536)
     assert "must wait" in ps.show(snapshot).caption(2)
+    final["blocks"][0]["state"] = "active_pending_free"
+    final["blocks"][1]["state"] = "active_allocated"
+    waiting = load({"segments": [final], "device_traces": [entries[:3]]})
+    assert waiting.replay().peak_allocated == waiting.report().peak_allocated == 1024
 
 
 def test_expandable_segments_grow_and_shrink(load):
@@ -290,6 +390,18 @@ def test_expandable_segments_grow_and_shrink(load):
     )
     assert (report.notes, "not replayed exactly" in repr(snapshot.replay())) == ([], True)
     assert ps.show(snapshot).picture().startswith(b"\x89PNG")
+
+
+def test_expandable_segments_survive_the_round_trip(load, tmp_path):
+    entries = [entry("segment_map", k * 20 * MIB, 20 * MIB) for k in range(3)]
+    entries += [entry("alloc", 0, 30 * MIB), entry("alloc", 30 * MIB, 15 * MIB)]
+    blocks = (30 * MIB, 30 * MIB), (15 * MIB, 15 * MIB), (15 * MIB, 0)
+    final = segment(0, *blocks, is_expandable=True)
+    trace = load({"segments": [final], "device_traces": [entries]}).trace()
+    ps.save_snapshot(trace, tmp_path / "s")
+    assert history(ps.load_snapshot(tmp_path / "s").trace()) == history(trace)
+    (saved,) = pickle.loads((tmp_path / "s").read_bytes())["segments"]
+    assert [block["size"] for block in saved["blocks"]] == [size for size, _ in blocks]
 
 
 def test_gaps_in_the_recording_are_reported(load):

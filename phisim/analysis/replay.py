@@ -41,13 +41,15 @@ class Outcome:
     failures_repeated: int = 0
     stopped_by: OutOfMemory | None = None  # A request that the real run had met.
     is_repacked: bool = False
+    peak_allocated: int = 0  # Unlike the pool's own, it leaves out blocks that wait for a stream.
 
 
 class _Driver(Ledger):
     """Gives a new segment the address that it really got, if that is free, and else a fresh one."""
 
-    def __init__(self) -> None:
-        self.next_address = 2**60 - 2**58  # Above any address that a snapshot may hold.
+    def __init__(self, chunks: Sequence[ChunkInfo]) -> None:
+        # Fresh addresses lie above all recorded ones, so that none matches by chance.
+        self.next_address = max((chunk.address + chunk.size for chunk in chunks), default=2**32)
         self.recorded: ChunkInfo | None = None
         self._handed_out: list[tuple[int, int, weakref.ref[_Lease]]] = []  # Sorted, and disjoint.
 
@@ -75,6 +77,20 @@ class _Lease:
     """A stretch of addresses is taken for as long as the pool keeps this."""
 
 
+def without_forced_releases(pool_events: Sequence[Event]) -> list[Event]:
+    """A full device makes a request release the idle segments. Another device might not.
+
+    Such releases have the line of the request that follows them, where empty_cache() has its own.
+    """
+    kept: list[Event] = []
+    for event in pool_events:
+        if isinstance(event, events.Reserve | OutOfMemory) and event.source.line:
+            while type(kept[-1]) is events.Release and kept[-1].source == event.source:
+                kept.pop()
+        kept.append(event)
+    return kept
+
+
 def run(pool_events: Sequence[Event], failed_streams: Sequence[int], settings: Settings) -> Outcome:
     """`failed_streams` has the stream of each request that the real run could not meet."""
     # In a context of its own, so that no later event is put down to the recording's lines.
@@ -86,7 +102,8 @@ def _run(
 ) -> Outcome:
     state = pool_events[0]
     assert isinstance(state, PoolState)
-    driver = _Driver()
+    later = [event.chunk for event in pool_events if type(event) is events.Reserve]
+    driver = _Driver([*state.chunks, *later])
     on_behalf_of.set(state.source)
     outcome = Outcome(_new_pool(settings, driver, state.place))
     try:
@@ -99,10 +116,10 @@ def _run(
             blocks = _repack(outcome.pool, state)
         reports.introduce(outcome.pool)
         with bulk.tracked(pool_events, "Replaying") as each_event:
-            stream_of = {chunk.number: chunk.stream for chunk in state.chunks}
-            _follow(each_event, outcome, driver, blocks, stream_of, iter(failed_streams))
+            _follow(each_event, outcome, driver, blocks, state, iter(failed_streams))
     except ResourceExhausted as error:
         outcome.stopped_by = error.report
+        outcome.peak_allocated = outcome.peak_allocated or outcome.pool.allocated
     return outcome
 
 
@@ -111,11 +128,16 @@ def _follow(
     outcome: Outcome,
     driver: _Driver,
     blocks: dict[int, Allocation],
-    stream_of: dict[int, int],
+    state: PoolState,
     failed_streams: Iterator[int],
 ) -> None:
-    """`blocks` has the simulated block for each recorded address, and `stream_of` is by chunk."""
+    """`blocks` has the simulated block for each recorded address."""
     pool, is_releasing = outcome.pool, False
+    stream_of = {chunk.number: chunk.stream for chunk in state.chunks}
+    bases = {chunk.number: chunk.address for chunk in state.chunks}
+    pending = {bases[b.chunk] + b.offset for b in state.blocks if b.state == "pending"}
+    waiting = sum(blocks[address].size for address in pending)
+    outcome.peak_allocated = pool.allocated - waiting
     for event in each_event:
         if recorder.active:
             on_behalf_of.set(event.source)
@@ -126,9 +148,16 @@ def _follow(
             blocks[event.address] = block
             outcome.completed += 1
             outcome.same_address += block.address == event.address
+            outcome.peak_allocated = max(outcome.peak_allocated, pool.allocated - waiting)
+        elif kind is events.Free and not event.hole:  # Another stream is still using it.
+            pending.add(event.address)
+            waiting += blocks[event.address].size
         elif kind is events.Free:
-            if event.hole:  # Only now is no stream using it.
-                pool.free(blocks.pop(event.address))
+            block = blocks.pop(event.address)
+            if event.address in pending:
+                pending.remove(event.address)
+                waiting -= block.size
+            pool.free(block)
         elif kind is events.Reserve:
             driver.recorded, stream_of[event.chunk.number] = event.chunk, event.chunk.stream
         elif kind is events.Release:
@@ -137,7 +166,9 @@ def _follow(
         elif kind is events.OutOfMemory:
             # The program went on without this block, if it went on at all.
             try:
-                pool.free(pool.allocate(event.requested, event.name, next(failed_streams)))
+                block = pool.allocate(event.requested, event.name, next(failed_streams))
+                outcome.peak_allocated = max(outcome.peak_allocated, pool.allocated - waiting)
+                pool.free(block)
                 outcome.failures_avoided += 1
             except ResourceExhausted:
                 outcome.failures_repeated += 1

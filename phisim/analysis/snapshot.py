@@ -25,6 +25,7 @@ class Recording:
     events: list[Event]
     failed_streams: list[int]
     notes: list[str]
+    inferred: int  # Blocks from before the recording whose size comes from later addresses.
     doubts: list[str]  # Why a replay under PyTorch's policy may differ from the real run.
 
     def __post_init__(self) -> None:
@@ -43,8 +44,11 @@ class Recording:
         return self.run(self.own_settings)
 
     def run(self, settings: replay.Settings) -> replay.Outcome:
+        pool_events = self.events
+        if settings != self.own_settings and settings.capacity is not None:
+            pool_events = replay.without_forced_releases(pool_events)
         with bulk.no_collection():
-            return replay.run(self.events, self.failed_streams, settings)
+            return replay.run(pool_events, self.failed_streams, settings)
 
 
 class Snapshot(Displayable):
@@ -138,14 +142,14 @@ def load_snapshot(path: Any) -> Snapshot:
         found = fields.read(path)
         recordings = []
         for number, device in (found.devices or {0: fields.DeviceFields()}).items():
-            pool_events, failed_streams, notes = events.as_events(device, number, found.sources)
+            recorded = events.as_events(device, number, found.sources)
             if not device.entries:
-                notes.append(
+                recorded.notes.append(
                     "It has no events, so this is only its final state. To get them, call"
                     " torch.cuda.memory._record_memory_history() before the run."
                 )
             doubts = [f"the setting {name}" for name in found.unusual_settings]
             doubts += ["expandable segments"] * device.is_expandable
             doubts += ["private pools, as CUDA graphs do"] * device.has_private_pools
-            recordings.append(Recording(number, pool_events, failed_streams, notes, doubts))
+            recordings.append(Recording(number, *recorded, doubts))
     return Snapshot(recordings)

@@ -36,7 +36,7 @@ class Replay(Displayable):
         self.allocations = recording.peaks.allocations
         self.completed, self.same_address = outcome.completed, outcome.same_address
         self.baseline_same_address = recording.baseline.same_address
-        self.peak_allocated, self.peak_reserved = outcome.pool.stats[2:]
+        self.peak_allocated, self.peak_reserved = outcome.peak_allocated, outcome.pool.peak_reserved
         self.stopped_by = outcome.stopped_by
         self.failures_avoided = outcome.failures_avoided
         self.failures_repeated = outcome.failures_repeated
@@ -45,6 +45,17 @@ class Replay(Displayable):
         if recording.doubts:
             self.notes.append(
                 f"This run is not replayed exactly: it used {words.listing(recording.doubts)}."
+            )
+        if self.baseline_same_address < self.allocations:
+            self.notes.append(
+                "One known cause of a mismatch: among holes of one size, PyTorch 2.13 takes the one"
+                " in the oldest segment. The simulation takes the lowest address, as older versions"
+                " do."
+            )
+        if recording.inferred:
+            self.notes.append(
+                "That count is not from the requests alone: later addresses gave the size of"
+                f" {words.count(recording.inferred, 'block')} from before the recording."
             )
         if outcome.is_repacked:
             self.notes.append(

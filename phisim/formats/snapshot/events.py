@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import NamedTuple
 
 from phisim import bulk, words
 from phisim.formats.snapshot import fields, start
@@ -17,7 +18,6 @@ from phisim.plans.geometry import round_up
 from phisim.trace import events
 from phisim.trace.events import BlockInfo, ChunkInfo, Event, Source
 
-MOST_FAILURES = 200  # Each one lists the blocks that were in use.
 _NO_SOURCE = Source("", "", 0, "")
 _NO_CEILING = 2**62
 
@@ -28,6 +28,7 @@ class _Segment:
     is_stand_in: bool
     offsets: list[int] = field(default_factory=list)  # Sorted.
     blocks: dict[int, BlockInfo] = field(default_factory=dict)
+    known_hole: int | None = None  # Kept between failures, until a block comes or goes.
 
     def hole_around(self, offset: int) -> tuple[int, int]:
         """From the end of the block before this offset, to the start of the next."""
@@ -36,23 +37,28 @@ class _Segment:
         end = self.offsets[position] if position < len(self.offsets) else self.info.size
         return before.offset + before.size if before else 0, end
 
-    def holes(self) -> list[int]:
-        spans = map(self.hole_around, [*self.offsets, self.info.size])
-        return [end - begin for begin, end in spans if end > begin]
+    def largest_hole(self) -> int:
+        if self.known_hole is None:
+            spans = map(self.hole_around, [*self.offsets, self.info.size])
+            self.known_hole = max(0, *(end - begin for begin, end in spans))
+        return self.known_hole
 
 
-def as_events(
-    device: DeviceFields, number: int, sources: list[Source]
-) -> tuple[list[Event], list[int], list[str]]:
-    """The events, the stream of each failure among them, and notes on what the file lacks."""
+class Recorded(NamedTuple):
+    events: list[Event]
+    failed_streams: list[int]  # The stream of each failure among them.
+    notes: list[str]  # On what the file lacks.
+    inferred: int  # See start.Start.
+
+
+def as_events(device: DeviceFields, number: int, sources: list[Source]) -> Recorded:
     device = start.in_fixed_pieces(device) if device.is_expandable else device
     pool = _RecordedPool(number, sources, device.is_expandable)
-    pool.begin(*start.starting_state(device))
-    entries = device.entries
-    failures = [position for position, entry in enumerate(entries) if entry[0] == fields.FAIL]
-    left_out = set(failures[1 : 1 - MOST_FAILURES])
-    with bulk.tracked(entries, "Placing the blocks") as each_entry:
-        for position, (action, address, size, block_size, stream, line) in enumerate(each_entry):
+    segments, blocks, inferred = start.starting_state(device)
+    pool.begin(segments, blocks)
+    streams = []
+    with bulk.tracked(device.entries, "Placing the blocks") as each_entry:
+        for action, address, size, block_size, stream, line in each_entry:
             pool.source = sources[line]
             if action == fields.ALLOCATE:
                 pool.allocate(Block(address, size, block_size, stream, line))
@@ -64,8 +70,9 @@ def as_events(
                 pool.reserve(address, size, stream)
             elif action == fields.RELEASE:
                 pool.release(address)
-            elif position not in left_out:
-                pool.fail(size, stream, device_free=address)
+            else:
+                pool.fail(size, stream, device_free=address, largest_hole=block_size)
+                streams.append(stream)
 
     homeless, evicted = pool.oddities["homeless"], pool.oddities["evicted"]
     notes = {
@@ -73,11 +80,9 @@ def as_events(
         " as a segment of its own.": homeless,
         f"{words.count(evicted, 'block')} or segment{'s' * (evicted > 1)} went with no free in the"
         " file, as when recording is paused. Each ends where the next takes its place.": evicted,
-        f"Of {len(failures):,} failures, only the first and the last {MOST_FAILURES - 1} are"
-        " kept.": len(left_out),
     }
-    streams = [entries[position][4] for position in failures if position not in left_out]
-    return pool.events, streams, [note for note, applies in notes.items() if applies]
+    applying = [note for note, applies in notes.items() if applies]
+    return Recorded(pool.events, streams, applying, inferred)
 
 
 class _RecordedPool:
@@ -163,6 +168,7 @@ class _RecordedPool:
         self._named[name] = self.sources[block.line]
         info = BlockInfo(segment.info.number, offset, size, block.requested, name, "live")
         insort(segment.offsets, offset)
+        segment.known_hole = None
         segment.blocks[offset], self._home[block.address] = info, segment
         self.events.append(
             events.Allocate(self.source, self.number, info, block.address, end - begin)
@@ -203,6 +209,7 @@ class _RecordedPool:
         if segment := self._home.pop(address, None):
             block = segment.blocks.pop(address - segment.info.address)
             del segment.offsets[bisect_left(segment.offsets, block.offset)]
+            segment.known_hole = None
             if self.is_expandable:
                 del self._starts[bisect_left(self._starts, address)]
             begin, end = segment.hole_around(block.offset)
@@ -211,28 +218,28 @@ class _RecordedPool:
             if segment.is_stand_in:
                 self.release(segment.info.address)
 
-    def fail(self, requested: int, stream: int, device_free: int) -> None:
+    def fail(self, requested: int, stream: int, device_free: int, largest_hole: int) -> None:
         size = round_up(requested, 512)
-        holes = {segment: segment.holes() for segment in self._segments.values()}
-        usable = [
-            max(sizes)
-            for segment, sizes in holes.items()
-            if sizes
-            and segment.info.stream == stream
-            and CachingPool.is_small_chunk(segment.info.size) == (size <= CachingPool.SMALL)
-        ]
-        pins = [
-            block for segment, sizes in holes.items() if sizes for block in segment.blocks.values()
-        ]
-        in_use = sum(block.size for segment in holes for block in segment.blocks.values())
+        segments = self._segments.values()
+        if largest_hole == fields.UNKNOWN:
+            usable = [
+                segment.largest_hole()
+                for segment in segments
+                if segment.info.stream == stream
+                and CachingPool.is_small_chunk(segment.info.size) == (size <= CachingPool.SMALL)
+            ]
+            largest_hole = max(usable, default=0)
+        pins = [block for each in segments if each.largest_hole() for block in each.blocks.values()]
+        in_use = sum(block.size for segment in segments for block in segment.blocks.values())
         report = events.OutOfMemory(
             self.source,
             self.number,
             self.source.code,
             requested,
             size,
-            free_total=max(sum(segment.info.size for segment in holes) - in_use, 0) + device_free,
-            largest_hole=max(usable, default=0),
+            free_total=max(sum(segment.info.size for segment in segments) - in_use, 0)
+            + device_free,
+            largest_hole=largest_hole,
             unreserved=device_free,
             pins=tuple(sorted(pins, key=lambda block: -block.size)),
         )

@@ -1,5 +1,6 @@
 """The fields of a snapshot, checked, and under the same names whichever PyTorch wrote them."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from phisim.formats.snapshot.stacks import NO_STACK, Lines
 from phisim.trace.events import Source
 
 MOST_EVENTS = 20_000_000  # With segments and blocks, over all devices.
+MOST_BLOCKS_AT_FAILURES = 50_000_000  # Each failure lists the blocks that were in use.
 _LARGEST_BLOCK, _LAST_ADDRESS = 2**44, 2**59
 _WANTED = "a PyTorch memory snapshot"
 
@@ -22,6 +24,11 @@ _ACTIONS = {
     **{"segment_free": RELEASE, "segment_unmap": RELEASE, "oom": FAIL},
 }
 _DEFAULT_SETTINGS = {"max_split_size": -1, "garbage_collection_threshold": 0}
+# Newer versions tell of these only in the text of PYTORCH_ALLOC_CONF.
+_SETTINGS_IN_TEXT = re.compile(
+    r"(roundup_power2_divisions|max_non_split_rounding_mb|large_segment_size_mb"
+    r"|per_process_memory_fraction)\s*:"
+)
 
 
 class Segment(NamedTuple):
@@ -39,7 +46,9 @@ class Block(NamedTuple):
     is_pending: bool = False
 
 
-# An action; an address, or for a failure the device's free bytes; then the rest, as in Block.
+# An action, and then the fields of a Block. A failure has the device's free bytes for an address,
+# and for a block's size it has the largest hole, or UNKNOWN.
+UNKNOWN = -1
 Entry = tuple[int, int, int, int, int, int]
 
 
@@ -50,6 +59,8 @@ class DeviceFields:
     entries: list[Entry] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
+    # The addresses of blocks that were freed before the first entry, and waited for a stream.
+    waiting_at_first: set[int] = field(default_factory=set)
     is_expandable: bool = False
     has_private_pools: bool = False
 
@@ -70,7 +81,7 @@ def read(path: Any) -> Fields:
             " Snapshots are written by torch.cuda.memory._dump_snapshot."
         )
     try:
-        return _checked(content, nbytes, path)
+        return checked(content, path, nbytes)
     except Error:
         raise
     except KeyError as error:
@@ -82,13 +93,14 @@ def read(path: Any) -> Fields:
         ) from None
 
 
-def _checked(content: dict[str, Any], nbytes: int, path: Any) -> Fields:
+def checked(content: dict[str, Any], path: Any, nbytes: int = MOST_EVENTS) -> Fields:
+    """Raises InvalidArgument past a limit on the whole, and ValueError for a field out of range."""
     segments, traces = content["segments"], content.get("device_traces") or []
     total = sum(map(len, traces)) + sum(1 + len(segment["blocks"]) for segment in segments)
     if total > MOST_EVENTS:
         raise InvalidArgument(
             f"{path} has {total:,} events and blocks, and the limit is {MOST_EVENTS:,}."
-            " Record with a smaller max_entries."
+            " Record less, as with a smaller max_entries."
         )
     if total > nbytes:  # A pickle can repeat one long list at no cost.
         raise InvalidArgument(
@@ -101,13 +113,35 @@ def _checked(content: dict[str, Any], nbytes: int, path: Any) -> Fields:
     for number, events in enumerate(traces):
         if events:
             _add_entries(devices[number], events, lines)
-    settings = content.get("allocator_settings") or {}
-    unusual = [
+    if sum(map(_blocks_at_failures, devices.values())) > MOST_BLOCKS_AT_FAILURES:
+        raise InvalidArgument(
+            f"{path} has too many failures: the blocks in use at each add up to more than the limit"
+            f" of {MOST_BLOCKS_AT_FAILURES:,}. Record less, as with a smaller max_entries."
+        )
+    unusual = _unusual(content.get("allocator_settings") or {})
+    return Fields(dict(sorted(devices.items())), lines.sources(), unusual)
+
+
+def _blocks_at_failures(device: DeviceFields) -> int:
+    """Counted with their segments, and backwards from the final state."""
+    change = {ALLOCATE: -1, RESERVE: -1, FREE: 1, RELEASE: 1, REQUEST_FREE: 0}
+    present, total = len(device.blocks) + len(device.segments), 0
+    for entry in reversed(device.entries):
+        if entry[0] == FAIL:
+            total += abs(present)  # It is negative if the final state lacks what was allocated.
+        else:
+            present += change[entry[0]]
+    return total
+
+
+def _unusual(settings: Any) -> list[str]:
+    names = [
         name for name, usual in _DEFAULT_SETTINGS.items() if settings.get(name, usual) != usual
     ]
     if any((settings.get("roundup_power2_divisions") or {}).values()):
-        unusual.append("roundup_power2_divisions")
-    return Fields(dict(sorted(devices.items())), lines.sources(), unusual)
+        names.append("roundup_power2_divisions")
+    names += _SETTINGS_IN_TEXT.findall(settings.get("PYTORCH_CUDA_ALLOC_CONF") or "")
+    return list(dict.fromkeys(names))
 
 
 def _add_segment(device: DeviceFields, segment: Any, lines: Lines) -> None:
@@ -136,6 +170,7 @@ def _add_segment(device: DeviceFields, segment: Any, lines: Lines) -> None:
 
 def _add_entries(device: DeviceFields, events: Any, lines: Lines) -> None:
     entries = device.entries
+    first_free: dict[int, str] = {}  # By address.
     with bulk.tracked(events, "Following the stacks") as each_event:
         for event in each_event:
             name = event["action"]
@@ -143,22 +178,31 @@ def _add_entries(device: DeviceFields, events: Any, lines: Lines) -> None:
             if action is None:  # Such as "snapshot" and "annotate", which move no memory.
                 continue
             device.is_expandable |= name == "segment_map" or name == "segment_unmap"
+            # Only phisim writes largest_hole and block_size, for pools that are unlike PyTorch's.
             if action == FAIL:
                 where = _number(event.get("device_free", 0), "device_free")
                 size = min(_number(event["size"], "size", 2**64), _LAST_ADDRESS)
+                hole = event.get("largest_hole")
+                block_size = UNKNOWN if hole is None else _number(hole, "largest_hole")
             else:
                 where = _number(event["addr"], "addr")
                 size = _number(event["size"], "size", _LARGEST_BLOCK)
-            # Only phisim writes this field, for pools that round otherwise than PyTorch does.
-            block_size = _number(event.get("block_size", 0), "block_size", _LARGEST_BLOCK)
+                block_size = _number(event.get("block_size", 0), "block_size", _LARGEST_BLOCK)
             stream = _number(event.get("stream", 0), "stream")
             if not size:
                 continue
             if action == FREE and entries and entries[-1][:2] == (REQUEST_FREE, where):
                 entries.pop()  # It waited for no stream.
+            if action in _FREES:
+                first_free.setdefault(where, name)
             # A free is told under its block's line, which saves reading most of the stacks.
             line = NO_STACK if action in _FREES else lines.number(event.get("frames"))
             entries.append((action, where, size, block_size, stream, line))
+    # A free with no request shows a wait only in a file that records requests, as phisim's do.
+    if "free_requested" in first_free.values() or any(e[0] == FREE and e[3] for e in entries):
+        device.waiting_at_first = {
+            at for at, name in first_free.items() if name == "free_completed"
+        }
 
 
 def _number(value: Any, name: str, most: int = _LAST_ADDRESS) -> int:

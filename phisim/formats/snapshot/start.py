@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from phisim.errors import InvalidArgument
 from phisim.formats.snapshot import fields
@@ -15,8 +16,15 @@ from phisim.plans.geometry import round_up
 _MOST_PIECES_A_RECORD = 256
 
 
-def starting_state(device: DeviceFields) -> tuple[list[Segment], list[Block]]:
+class Start(NamedTuple):
     """The segments, and the blocks in use, before the first entry. Both are in address order."""
+
+    segments: list[Segment]
+    blocks: list[Block]
+    inferred: int  # How many blocks were found to be larger than their request, by later addresses.
+
+
+def starting_state(device: DeviceFields) -> Start:
     segments = {segment.address: segment for segment in device.segments}
     blocks = {block.address: block for block in device.blocks}
     for action, address, size, block_size, stream, _ in reversed(device.entries):
@@ -31,26 +39,30 @@ def starting_state(device: DeviceFields) -> tuple[list[Segment], list[Block]]:
             segments.pop(address, None)
         elif action == fields.RELEASE:
             segments[address] = Segment(address, size, stream)
+    for address in device.waiting_at_first & blocks.keys():
+        blocks[address] = blocks[address]._replace(is_pending=True)
     first_blocks = [
         block._replace(line=EARLIER) if device.entries and block.line == NO_STACK else block
         for block in sorted(blocks.values())
     ]
+    inferred = 0
     if not device.is_expandable:
-        _add_remainders(first_blocks, device.entries)
-    return sorted(segments.values()), first_blocks
+        inferred = _add_remainders(first_blocks, device.entries)
+    return Start(sorted(segments.values()), first_blocks, inferred)
 
 
-def _add_remainders(blocks: list[Block], entries: list[Entry]) -> None:
+def _add_remainders(blocks: list[Block], entries: list[Entry]) -> int:
     """A large block may have kept up to 1 MiB more than it asked for, and no field says so.
 
     That shows when a later block starts just past it, since no large hole is as small as the gap.
+    Returns how many blocks grew.
     """
     unsure = {
         block.address: position
         for position, block in enumerate(blocks)
         if not block.size and block.requested > CachingPool.SMALL
     }
-    addresses = list(unsure)
+    addresses, grown = list(unsure), 0
     for action, address, *_ in entries:
         if not unsure:
             break
@@ -61,9 +73,11 @@ def _add_remainders(blocks: list[Block], entries: list[Entry]) -> None:
             if position is not None:
                 block = blocks[position]
                 room = address - block.address
-                if 0 <= room - round_up(block.requested, 512) <= CachingPool.SMALL:
+                if 0 <= (spare := room - round_up(block.requested, 512)) <= CachingPool.SMALL:
                     blocks[position] = block._replace(size=room)
+                    grown += spare > 0
                     del unsure[block.address]
+    return grown
 
 
 def in_fixed_pieces(device: DeviceFields) -> DeviceFields:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from functools import cache
 from typing import Any
 
-from phisim import files
+from phisim import files, words
 from phisim.arguments import brief
 from phisim.errors import InvalidArgument
+from phisim.formats import pickles
+from phisim.formats.snapshot import fields
 from phisim.memory.policies import CachingPool
 from phisim.trace import events
 from phisim.trace.events import BlockInfo, ChunkInfo, PoolEvent, PoolState, Source
@@ -15,12 +17,14 @@ from phisim.trace.trace import Trace
 
 _STATES = {"live": "active_allocated", "pending": "active_pending_free", "free": "inactive"}
 Record = dict[str, Any]
+InUse = tuple[BlockInfo, list[Record]]  # With its stack.
 
 
 def save_snapshot(trace: Trace, path: Any) -> None:
     """Write a trace's memory events as a PyTorch memory snapshot. Each pool becomes a device.
 
-    Host memory is left out, unless the trace has no other.
+    Host memory is left out, unless the trace has no other. A trace that is past the limits of
+    `ps.load_snapshot` is refused, and an older file stays as it was.
 
     >>> with ps.record() as trace:
     ...     x = ps.empty(75, "float32", ps.device("sim"))
@@ -45,8 +49,17 @@ def save_snapshot(trace: Trace, path: Any) -> None:
         ],
         "device_traces": [device.entries for device in devices.values()],
     }
+    try:
+        fields.checked(content, "This trace")
+    except ValueError as error:
+        cause = str(error).rstrip(".")
+        raise InvalidArgument(f"{path} was not written, as it would not load. {cause}.") from None
     with files.writing(path) as stream:
         pickle.dump(content, stream, protocol=4)  # PyTorch's viewer cannot read protocol 5.
+        if stream.tell() > pickles.LARGEST:
+            raise InvalidArgument(
+                f"{path} was not written, as it is over the limit of {words.size(pickles.LARGEST)}."
+            )
 
 
 def _stack(source: Source) -> list[Record]:
@@ -60,9 +73,9 @@ def _stack(source: Source) -> list[Record]:
 class _Device:
     def __init__(self, state: PoolState, stack_of: Any) -> None:
         self.entries: list[Record] = []
-        self._stack_of = stack_of
+        self._stack_of, self._is_expandable = stack_of, state.policy == "expandable"
         self._chunks = {chunk.number: chunk for chunk in state.chunks}
-        self._blocks: dict[tuple[int, int], tuple[BlockInfo, list[Record]]] = {
+        self._blocks: dict[tuple[int, int], InUse] = {
             block[:2]: (block, []) for block in state.blocks
         }
 
@@ -70,9 +83,10 @@ class _Device:
         frames = self._stack_of(event.source)
         if isinstance(event, events.Reserve):
             self._chunks[event.chunk.number] = event.chunk
-            self._log_chunk("segment_alloc", event.chunk, frames)
+            self._log_chunk("map" if self._is_expandable else "alloc", event.chunk, frames)
         elif isinstance(event, events.Release):
-            self._log_chunk("segment_free", self._chunks.pop(event.chunk.number), frames)
+            chunk = self._chunks.pop(event.chunk.number)
+            self._log_chunk("unmap" if self._is_expandable else "free", chunk, frames)
         elif isinstance(event, events.Allocate):
             self._blocks[event.block[:2]] = event.block, frames
             self._log_block("alloc", event, frames)
@@ -85,16 +99,18 @@ class _Device:
             else:
                 self._blocks[event.block[:2]] = event.block, frames
         elif isinstance(event, events.OutOfMemory):
-            self._log("oom", event.requested, 0, frames, device_free=event.unreserved or 0)
+            room = {"device_free": event.unreserved or 0, "largest_hole": event.largest_hole}
+            self._log("oom", event.requested, 0, frames, **room)
 
     def _log_chunk(self, action: str, chunk: ChunkInfo, frames: list[Record]) -> None:
-        self._log(action, chunk.size, chunk.stream, frames, addr=chunk.address)
+        self._log(f"segment_{action}", chunk.size, chunk.stream, frames, addr=chunk.address)
 
     def _log_block(
         self, action: str, event: events.Allocate | events.Free, frames: list[Record]
     ) -> None:
         block = event.block
-        more = {"addr": event.address, "block_size": block.size, "user_metadata": block.name or ""}
+        name = words.printable(block.name or "")
+        more = {"addr": event.address, "block_size": block.size, "user_metadata": name}
         self._log(action, block.requested, self._chunks[block.chunk].stream, frames, **more)
 
     def _log(self, action: str, size: int, stream: int, frames: list[Record], **more: Any) -> None:
@@ -106,11 +122,22 @@ class _Device:
         in_chunk = defaultdict(list)
         for position in sorted(self._blocks):
             in_chunk[position[0]].append(self._blocks[position])
-        chunks = sorted(self._chunks.values(), key=lambda chunk: chunk.address)
-        return [_segment(device, chunk, in_chunk[chunk.number]) for chunk in chunks]
+        runs: list[tuple[ChunkInfo, list[InUse]]] = []
+        for chunk in sorted(self._chunks.values(), key=lambda chunk: chunk.address):
+            run, in_use = runs[-1] if runs else (chunk, [])
+            if in_use and in_use[-1][0].offset + in_use[-1][0].size > run.size:
+                # A block reaches on into this piece of an expandable segment.
+                in_use += [
+                    (block._replace(offset=run.size + block.offset), frames)
+                    for block, frames in in_chunk[chunk.number]
+                ]
+                runs[-1] = run._replace(size=run.size + chunk.size), in_use
+            else:
+                runs.append((chunk, in_chunk[chunk.number]))
+        return [_segment(device, *run) | {"is_expandable": self._is_expandable} for run in runs]
 
 
-def _segment(device: int, chunk: ChunkInfo, in_use: list[tuple[BlockInfo, list[Record]]]) -> Record:
+def _segment(device: int, chunk: ChunkInfo, in_use: list[InUse]) -> Record:
     blocks: list[Record] = []
 
     def add(offset: int, size: int, requested: int, state: str, frames: list[Record]) -> None:
@@ -135,7 +162,6 @@ def _segment(device: int, chunk: ChunkInfo, in_use: list[tuple[BlockInfo, list[R
         "stream": chunk.stream,
         "segment_type": "small" if CachingPool.is_small_chunk(chunk.size) else "large",
         "segment_pool_id": (0, 0),
-        "is_expandable": False,
         "frames": [],
         "blocks": blocks,
     }
