@@ -60,6 +60,10 @@ class ModelPlan(Displayable):
     >>> plan = ps.plan_model([(6,), (3,), (0,)])
     >>> plan.loses_work, plan.as_dict()["elements"], plan.audit("pytorch-4").problems
     (True, 9, [])
+    >>> [row.name for row in plan.rows]
+    ['paddle-adam', 'apex-4', 'pytorch-4', 'pytorch-cuda13-4']
+    >>> print(ps.plan_model([(6,)]).about_other_presets())
+    These are each family's planner for Adam; the preset 'all' lists the rest.
     """
 
     def __init__(
@@ -147,6 +151,7 @@ class ModelPlan(Displayable):
         return [self.presets[name] for name in (FOR_ADAM if self._is_brief else self.presets)]
 
     def about_other_presets(self) -> str:
+        """A sentence on the planners that `rows` leaves out, if there are any."""
         if not self._is_brief:
             return ""
         hidden = [n for n, result in self.presets.items() if result.problems and n not in FOR_ADAM]
