@@ -1,18 +1,19 @@
 """Every CUDA kernel compiles for real cards. This needs NVRTC, but no GPU and no driver."""
 
 import re
+from contextlib import nullcontext
+from unittest.mock import Mock
 
-import numpy as np
 import pytest
 
 import phisim as ps
 from phisim import dtypes
 from phisim.backends.cuda import sources
 from phisim.kernels import launching
-from phisim.kernels.symbols import UFUNCS
-from phisim.memory.cuda import COMPILE_OPTIONS
+from phisim.memory.cuda import COMPILE_OPTIONS, Card
 from phisim.plans.launches import MAX_CHUNKS, MAX_TENSORS
 from phisim.plans.tiling import gpu_tile_side
+from tests import expressions
 
 pytestmark = [pytest.mark.nvrtc, pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])]
 
@@ -26,7 +27,6 @@ def compiled(source, architecture):
         f"-arch={architecture}",
         "--ptxas-options=-v",
         "--no-cache",
-        "-ftz=true",
     ]
     try:
         nvrtc.compileProgram(program, options)
@@ -94,21 +94,17 @@ def test_functors_norms_and_optimizers(architecture, dtype, monkeypatch):
             assert ".f64" not in ptx
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint64"])
+@pytest.mark.parametrize("dtype", dtypes.FLOATS + dtypes.INTEGERS)
 def test_every_operation_has_a_cuda_form(architecture, dtype):
-    def everything(x, y):
-        total = x
-        for name in sorted(UFUNCS):
-            ufunc = getattr(np, name)
-            is_bitwise = name == "invert" or name.startswith("bitwise")
-            operands = (x > y, x < y) if is_bitwise and "float" in dtype else (x, y)
-            if name != "power" or "float" in dtype:
-                total = total + ufunc(*operands[: ufunc.nin]).astype(dtype)
-        return {"y": total}
-
+    forms = expressions.EXACT + expressions.TRANSCENDENTAL
+    texts = [
+        *expressions.single_operations(dtype, forms, numbers=[]),
+        *expressions.random_expressions(0, dtype, forms, 40),
+    ]
+    everything = expressions.one_functor_for(texts, dtype)
     nvrtc = pytest.importorskip("cupy", reason="CuPy is not installed").cuda.nvrtc
     program = nvrtc.createProgram(
-        ps.functor(everything).cuda_source(dtype, whole=True), "kernel.cu", [], []
+        ps.functor(everything).cuda_source(dtype, whole=True, which=0), "kernel.cu", [], []
     )
     try:
         nvrtc.compileProgram(
@@ -117,3 +113,21 @@ def test_every_operation_has_a_cuda_form(architecture, dtype):
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     assert b"multi_tensor" in nvrtc.getPTX(program)
+
+
+def test_a_card_compiles_without_flushing_denormals(architecture, monkeypatch):
+    cuda = pytest.importorskip("cupy", reason="CuPy is not installed").cuda
+    # With no device, CuPy is told which to compile for, and the loader only keeps what it is given.
+    target = f"-arch={architecture.replace('sm', 'compute')}", "ptx"
+    monkeypatch.setattr(cuda.compiler, "_get_arch_for_options_for_nvrtc", lambda _: target)
+    monkeypatch.setattr(cuda.runtime, "getDeviceCount", lambda: 1)
+    monkeypatch.setattr(cuda, "Module", Mock(return_value=Mock(spec=cuda.Module)))
+    monkeypatch.setattr(Card, "_current", lambda _: nullcontext())
+
+    source = ps.functor(lambda x: {"x": x * x}).cuda_source(whole=True)
+    Card(0).compile(source, "multi_tensor")
+    (ptx,) = cuda.Module().load.call_args.args
+    assert b"mul.rn.f32" in ptx
+    assert b".ftz" not in ptx
+    with pytest.raises(ps.Unavailable, match="could not compile"):
+        Card(0).compile("this is not C", "kernel")

@@ -6,19 +6,20 @@ from contextvars import ContextVar
 from functools import cache, lru_cache
 from importlib.util import find_spec
 
+import numpy as np
+
+from phisim import dtypes
 from phisim.arguments import one_of
 from phisim.backends.base import Backend, Job
 from phisim.backends.stepwise import Stepwise
 from phisim.errors import Unavailable
-from phisim.plans.program import Program
+from phisim.plans.program import TRANSCENDENTAL, Program, Step
 from phisim.plans.walk import Walk
 
 # Stepwise, a job of this size takes about a millisecond. Compiling takes a second.
 _SMALL_BYTES, _SMALL_RUNS, _SMALL_ELEMENTS, _SMALL_BLOCKS = 2**20, 2**13, 2**16, 64
 # A small job that is repeated this often is worth compiling after all.
 _MANY_REPEATS = 2000
-# The back ends may differ in the last bit of these, so a repeated job that has one stays put.
-_ROUNDED_DIFFERENTLY = frozenset(("power", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos"))
 
 _STEPWISE = Stepwise()
 _choice = ContextVar("backend", default="auto")
@@ -60,14 +61,13 @@ def _compiled() -> Backend:
 class _Policy:
     """Counts how often one job has run, to tell when it should be compiled."""
 
-    def __init__(self, is_small: bool, may_switch: bool = True) -> None:
+    def __init__(self, is_small: bool) -> None:
         self.runs_until_compiled = _MANY_REPEATS if is_small else 0
-        self.may_switch = may_switch
 
     def backend(self) -> Backend:
         choice = _choice.get()
         if choice == "auto" and self.runs_until_compiled > 0:
-            self.runs_until_compiled -= self.may_switch
+            self.runs_until_compiled -= 1
             return _STEPWISE
         return _STEPWISE if choice == "stepwise" else _compiled()
 
@@ -104,10 +104,14 @@ def for_job(place: str, job: Job) -> Backend:
 
 @lru_cache(maxsize=512)
 def _program_policy(program: Program, is_small: bool) -> _Policy | None:
-    """None for complex numbers, whose arithmetic only NumPy does in full."""
-    if any(step.dtype.startswith("complex") for step in program.steps):
-        return None
-    is_exact = not program.norms and _ROUNDED_DIFFERENTLY.isdisjoint(
-        step.op for step in program.steps
-    )
-    return _Policy(is_small, may_switch=is_exact)
+    """None for a program that cannot be compiled."""
+    return None if any(map(_is_stepwise_only, program.steps)) else _Policy(is_small)
+
+
+def _is_stepwise_only(step: Step) -> bool:
+    if step.op in TRANSCENDENTAL:
+        # A kernel borrows NumPy's loop for these. The loops for bfloat16 may need the GIL.
+        can_borrow = hasattr(np.ufunc, "_get_strided_loop") and step.dtype != "bfloat16"
+        if not can_borrow:
+            return True
+    return step.dtype in dtypes.COMPLEX  # Only NumPy does their arithmetic in full.

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from phisim import dtypes
+from phisim.backends import norms
 from phisim.backends.base import Addresses, Job, Outcome
 from phisim.dtypes import Array
 from phisim.memory.sources import array_at, bytes_at
-from phisim.plans.program import Step
+from phisim.plans.program import TRANSCENDENTAL, Step
 from phisim.plans.walk import Walk
 
 _RUNS_AT_ONCE = 2**14
 _SHORT_RUN = 1024
-_ELEMENTS_AT_ONCE = 2**16
+_ELEMENTS_AT_ONCE = 128 * norms.LANES
 
 
 class Stepwise:
@@ -93,7 +94,7 @@ def _run_block(
     job: Job, tensors: list[Any], scalars: list[Any], start: int, end: int
 ) -> list[float]:
     """Run the program on elements `start` to `end` of one tensor of each list."""
-    norms: list[list[float]] = [[] for _ in job.program.norms]
+    sums = np.zeros((len(job.program.norms), 3, min(end - start, norms.LANES)))
     for first in range(start, end, _ELEMENTS_AT_ONCE):
         part = slice(first, min(first + _ELEMENTS_AT_ONCE, end))
         values: list[Any] = []
@@ -101,9 +102,10 @@ def _run_block(
             values.append(_evaluate(step, values, tensors, scalars, part))
         for list_id, step_number in job.program.stores:
             tensors[list_id][part] = values[step_number]
-        for found, step_number in zip(norms, job.program.norms, strict=True):
-            found.append(_norm(values[step_number]))
-    return [found[0] if len(found) == 1 else _norm(np.array(found)) for found in norms]
+        for k, step_number in enumerate(job.program.norms):
+            _add_squares(sums[k], values[step_number])
+    # Unlike sum, cumsum is sure to add from first to last.
+    return [norms.norm_from(*lanes.cumsum(axis=1)[:, -1].tolist()) for lanes in sums]
 
 
 def _evaluate(
@@ -115,17 +117,32 @@ def _evaluate(
         return scalars[step.operands[0]]
     operands = [values[number] for number in step.operands]
     if step.op == "cast":
-        return operands[0].astype(step.dtype)
-    if step.op in dtypes.HALVES:
-        return operands[0].astype(dtypes.named(step.op)).astype(step.dtype)
+        return operands[0].astype(dtypes.named(step.dtype))
+    if step.op in TRANSCENDENTAL:  # NumPy may take another path for a scalar.
+        operands = [x if x.ndim else np.full(part.stop - part.start, x) for x in operands]
     return getattr(np, step.op)(*operands)
 
 
-def _norm(values: Array) -> float:
-    """Dividing by the largest magnitude first keeps the squares from overflowing or vanishing."""
-    magnitudes = np.abs(values, dtype=np.float64)
-    largest = float(magnitudes.max())
-    if not 0 < largest < np.inf:
-        return largest
-    magnitudes /= largest
-    return largest * float(np.sqrt(np.square(magnitudes).sum()))
+def _add_squares(sums: Array, values: Array) -> None:
+    """Add to the lanes of the huge, ordinary and tiny sums. See `norms`."""
+    ordinary = values.astype(np.float64)
+    if values.dtype == np.float64:  # No float32 is huge or tiny.
+        sizes = np.abs(values)
+        is_huge, is_tiny = sizes > norms.HUGE, (sizes < norms.TINY) & (sizes > 0)
+        for lanes, belongs, scale in (
+            (sums[0], is_huge, 1 / norms.SCALE),
+            (sums[2], is_tiny, norms.SCALE),
+        ):
+            if belongs.any():
+                _add_to_lanes(lanes, np.square(np.where(belongs, values, 0) * scale))
+                ordinary[belongs] = 0
+    _add_to_lanes(sums[1], np.square(ordinary, out=ordinary))
+
+
+def _add_to_lanes(lanes: Array, squares: Array) -> None:
+    whole = len(squares) - len(squares) % len(lanes)
+    rows = squares[:whole].reshape(-1, len(lanes))
+    if whole:
+        rows[0] += lanes
+        rows.sum(axis=0, out=lanes)  # Along this axis, NumPy adds one row after another.
+    lanes[: len(squares) - whole] += squares[whole:]

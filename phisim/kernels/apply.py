@@ -14,10 +14,12 @@ from phisim.errors import InvalidArgument
 from phisim.interrupts import uninterrupted
 from phisim.kernels import checks
 from phisim.kernels.functor import Traced, functor
+from phisim.kernels.keywords import per_tensor as per_tensor
+from phisim.kernels.keywords import trace_shares
 from phisim.kernels.launching import Limits, launch, require_matching
 from phisim.kernels.lists import Pieces, TensorList, note_writes
 from phisim.kernels.overlaps import require_no_overlap
-from phisim.kernels.symbols import NormOf, PerTensor
+from phisim.kernels.symbols import NormOf
 from phisim.plans.launches import CHUNK_SIZE, MAX_CHUNKS, MAX_TENSORS
 from phisim.tensors.adapters import as_dense
 from phisim.tensors.form import form_of
@@ -68,23 +70,24 @@ def multi_tensor_apply(
         raise InvalidArgument(
             f"The lists must have one dtype (16-bit floats may join float32), but {found}."
         )
-    scalars = {name: per_tensor(value, name, tensor_count) for name, value in keywords.items()}
-    traced = kernel.trace(list_dtypes, scalars)
-    written = [named[list_id] for list_id, _ in traced.program.stores]
+    shares = trace_shares(kernel, list_dtypes, keywords, tensor_count)
+    written_ids = {list_id for share in shares for list_id, _ in share.traced.program.stores}
+    written = [named[list_id] for list_id in sorted(written_ids)]
     for each in written:
         each.require_writable()
     require_no_overlap(named, [each.role for each in written])
     with uninterrupted():
-        launch("multi_tensor_apply", traced, named, limits, _note_on(offsets))
+        for positions, traced in shares:
+            theirs = [each.take(positions) for each in named]
+            launch("multi_tensor_apply", traced, theirs, limits, _note_on(offsets))
         note_writes(written)
 
 
 @functor
 def l2_norm(x: Any) -> dict[str, Any]:
-    return {"norm": NormOf(x if "float" in x.kind else abs(x.astype(_WIDEST[x.dtype.kind])))}
-
-
-_WIDEST = {"c": "complex128", "i": "float64", "u": "float64", "b": "float64"}
+    if x.dtype.name in dtypes.COMPLEX:
+        return {"norm": NormOf(abs(x.astype("complex128")))}
+    return {"norm": NormOf(x if x.dtype.name in dtypes.FLOATS else x.astype("float64"))}
 
 
 def l2_norms(
@@ -120,24 +123,6 @@ def norms_of(tensors: TensorList, limits: Limits) -> Array:
 @cache
 def _norm_program(dtype: str) -> Traced:
     return l2_norm.trace({"x": dtype}, {})
-
-
-def per_tensor(value: Any, name: str, tensor_count: int) -> Any:
-    """A keyword as a functor gets it: itself, or an array with one value for each tensor."""
-    if value is None or isinstance(value, str | int | float | complex):
-        return value
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError):
-        array = np.asarray(None)
-    if array.dtype.name not in dtypes.ALL or array.shape not in ((), (tensor_count,)):
-        raise InvalidArgument(
-            f"{name} must be a number, or one number for each of the "
-            f"{words.count(tensor_count, 'tensor')}, not {brief(value)}."
-        )
-    if array.dtype.name in dtypes.FLOATS:
-        array = array.astype(np.float64)
-    return array.view(PerTensor) if array.ndim else array.item()
 
 
 def _as_tensor_list(argument: Any, role: str, offsets: Any) -> TensorList:

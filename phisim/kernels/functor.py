@@ -14,7 +14,9 @@ from phisim import dtypes, words
 from phisim.arguments import brief, flag, one_of, suggestion
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
-from phisim.kernels.symbols import NormOf, Tape, UnsupportedError, refuse_assignment, type_of
+from phisim.kernels.arithmetic import as_value, type_of
+from phisim.kernels.symbols import NormOf, Symbol, operand, refuse_assignment
+from phisim.kernels.tape import Tape, UnsupportedError, Value
 from phisim.plans.launches import MAX_CHUNKS, MAX_TENSORS
 from phisim.plans.program import Program
 
@@ -59,7 +61,9 @@ class Functor:
         """The program for lists of these dtypes. A list whose default is None may be left out."""
         self._check_call(list_dtypes, keywords)
         tape, names = Tape(), list(list_dtypes)
-        elements = {name: tape.load(i, name, list_dtypes[name]) for i, name in enumerate(names)}
+        elements = {
+            name: Symbol.load(tape, i, name, list_dtypes[name]) for i, name in enumerate(names)
+        }
         line = None
         try:
             with np.errstate(all="ignore"):
@@ -117,17 +121,14 @@ class Functor:
         stores, norms = [], []
         for name, value in returned.items():
             if isinstance(value, NormOf):
-                norms.append(tape.step_for(value.value, value.value.kind))
+                norms.append(operand(tape, value.value).step)
             elif name not in self.lists:
                 raise UnsupportedError(
                     f"it returns {name!r}, but its lists are {words.listing(self.lists)}"
                 )
             elif name in list_dtypes:
-                dtype = dtypes.widened(list_dtypes[name])
-                kind = type_of(value)
-                if np.dtype(kind).kind in "fc" and not np.can_cast(kind, dtype, "same_kind"):
-                    raise UnsupportedError(f"{name} is {dtype}, which cannot hold its new value")
-                stores.append((list(list_dtypes).index(name), tape.step_for(value, dtype)))
+                stored = _to_store(tape, operand(tape, value), name, list_dtypes[name])
+                stores.append((list(list_dtypes).index(name), stored.step))
         return tuple(stores), tuple(norms)
 
     def _explain(self, error: Exception, line: int | None) -> str:
@@ -149,6 +150,20 @@ class Functor:
             "<functor"
             f" {self.name}({', '.join(self.lists + ['*'] * bool(self.keywords) + self.keywords)})>"
         )
+
+
+def _to_store(tape: Tape, result: Any, name: str, dtype: str) -> Value:
+    """A result as its list takes it. Dropping a fraction or an imaginary part needs `astype`."""
+    given, wide = type_of(result), dtypes.widened(dtype)
+    if given == wide:
+        return as_value(tape, result, wide)
+    loses_fraction = given in (float, *dtypes.FLOATS) and dtype in dtypes.INTEGERS
+    loses_imaginary = given in (complex, *dtypes.COMPLEX) and dtype not in dtypes.COMPLEX
+    if loses_imaginary or (loses_fraction and not tape.has_mixed_signs):
+        raise UnsupportedError(
+            f"{name} is {dtype}, which cannot hold its new value. Convert that with astype"
+        )
+    return as_value(tape, result, dtype).cast(wide)
 
 
 def _assigned_parameters(function: Callable[..., Any], names: list[str]) -> dict[str, int | None]:
@@ -175,7 +190,8 @@ def functor(function: Callable[..., Any]) -> Functor:
 
     Positional parameters are elements, one from each list. A keyword is a scalar, or one value for
     each tensor. The function returns a dict of what to write, and all reads come before all writes.
-    Use NumPy's functions, with `np.where` in place of `if`.
+    Use NumPy's functions, with `np.where` in place of `if`. The result is the one that the function
+    gives on NumPy arrays, except that 16-bit floats are computed in float32.
 
     >>> @ps.functor
     ... def axpy(x, y, *, a):

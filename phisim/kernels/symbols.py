@@ -1,154 +1,56 @@
-"""Tracing: a functor is called once with symbols in place of elements, and they write it down.
+"""Tracing: a functor is called with symbols in place of elements, and they write it down.
 
 Whatever involves no element, such as `1 - beta`, is computed by Python there and then, in double
 precision, and enters the program as a scalar. So a new learning rate never means a new kernel.
 """
 
-from functools import cache
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from phisim import dtypes
-from phisim.dtypes import Array
-from phisim.plans.program import Step
+from phisim.kernels import arithmetic
+from phisim.kernels.casts import cast
+from phisim.kernels.scalars import PerTensor as PerTensor
+from phisim.kernels.scalars import require_shared
+from phisim.kernels.tape import Tape, UnsupportedError, Value
+from phisim.plans.program import COMPARISONS, TRANSCENDENTAL
 
-UFUNCS = frozenset((
+UFUNCS = COMPARISONS | TRANSCENDENTAL | {
     "add", "subtract", "multiply", "divide", "negative", "positive", "absolute", "sign",
-    "sqrt", "square", "power", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos",
-    "floor", "ceil", "rint", "maximum", "minimum", "isnan", "isinf", "isfinite",
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
-    "logical_and", "logical_or", "logical_not",
+    "sqrt", "square", "floor", "ceil", "rint", "maximum", "minimum", "isnan", "isinf", "isfinite",
+    "logical_and", "logical_or", "logical_xor", "logical_not",
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert",
-))  # fmt: skip
-_WEAK_TYPES = {"b": np.dtype(bool), "i": int, "u": int, "f": float, "c": complex}
-
-
-class UnsupportedError(Exception):
-    """Code that cannot become a kernel. The functor adds the line to the message."""
-
-
-class PerTensor(np.ndarray[Any, Any]):
-    """A keyword with one value for each tensor. Arithmetic on it gives another."""
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        result = super().__array_function__(function, types, arguments, keywords)
-        return result.view(PerTensor) if isinstance(result, np.ndarray) else result
-
-    def __bool__(self) -> NoReturn:
-        raise UnsupportedError(
-            "this value differs from tensor to tensor, so use np.where, not `if`"
-        )
-
-
-class Tape:
-    """The steps and scalars of the program so far."""
-
-    def __init__(self) -> None:
-        self.steps: list[Step] = []
-        self.scalars: list[Array] = []
-
-    def add(self, op: str, operands: tuple[int, ...], dtype: str) -> "Symbol":
-        self.steps.append(Step(op, operands, dtype))
-        return Symbol(self, len(self.steps) - 1, dtype)
-
-    def load(self, list_id: int, name: str, dtype: str) -> "Symbol":
-        symbol = self.add("load", (list_id,), dtypes.widened(dtype))
-        symbol.argument, symbol.stored_as = name, dtype
-        return symbol
-
-    def step_for(self, value: Any, dtype: str) -> int:
-        """The step that holds a symbol or a number as `dtype`."""
-        if isinstance(value, Symbol):
-            if value.tape is not self:
-                raise UnsupportedError("this element was kept from an earlier call")
-            return (
-                value.step if value.kind == dtype else self.add("cast", (value.step,), dtype).step
-            )
-        self.scalars.append(_converted(value, dtype))
-        return self.add("scalar", (len(self.scalars) - 1,), dtype).step
-
-    def apply(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> "Symbol":
-        exponent = inputs[1] if ufunc is np.power and isinstance(inputs[1], int | float) else None
-        # As NumPy does: these two are exact, and far cheaper than a general power.
-        if exponent == 0.5:
-            return self.apply(np.sqrt, inputs[:1])
-        if exponent == 2 and (isinstance(exponent, int) or "int" not in inputs[0].kind):
-            return self.apply(np.square, inputs[:1])
-        *wanted, result = _loop(ufunc, tuple(map(type_of, inputs)))
-        operands = tuple([self.step_for(x, dtype) for x, dtype in zip(inputs, wanted, strict=True)])
-        return self.add(ufunc.__name__, operands, result)
-
-    def where(self, condition: Any, if_true: Any, if_false: Any) -> "Symbol":
-        if isinstance(if_true, Symbol) or isinstance(if_false, Symbol):
-            dtype = _loop(np.add, (type_of(if_true), type_of(if_false)))[-1]
-        else:  # Two plain numbers take the tensors' own precision, if they fit it.
-            dtype = _loop(np.add, (self.steps[0].dtype, type_of(if_true)))[-1]
-            dtype = _loop(np.add, (dtype, type_of(if_false)))[-1]
-        operands = (
-            self.step_for(condition, "bool"),
-            *(self.step_for(x, dtype) for x in (if_true, if_false)),
-        )
-        return self.add("where", operands, dtype)
-
-
-def type_of(value: Any) -> Any:
-    """A symbol's dtype name. A number has only a kind: it takes the precision of what it meets."""
-    if isinstance(value, Symbol):
-        return value.kind
-    if type(value) in (float, int):
-        return type(value)
-    array = np.asanyarray(value)
-    kind = "f" if array.dtype.name == "bfloat16" else array.dtype.kind
-    if kind not in _WEAK_TYPES or (array.ndim and not isinstance(array, PerTensor)):
-        raise UnsupportedError(
-            f"an element can meet only numbers and other elements, not a {type(value).__name__}. "
-            "Pass tensors as lists, and one value for each tensor as a keyword"
-        )
-    return "bool" if kind == "b" else _WEAK_TYPES[kind]
-
-
-@cache
-def _loop(ufunc: np.ufunc, types: tuple[Any, ...]) -> tuple[str, ...]:
-    """The dtypes in which NumPy would take the inputs and give the result."""
-    given = [np.dtype(each) if isinstance(each, str) else each for each in types]
-    loop = tuple(dtypes.widened(dtype.name) for dtype in ufunc.resolve_dtypes((*given, None)))
-    if any(each is complex for each in types) and not any(
-        "complex" in str(each) for each in types if isinstance(each, str)
-    ):
-        raise UnsupportedError("real elements cannot meet a complex number")
-    if ufunc is np.power and "int" in loop[-1]:
-        raise UnsupportedError("an integer can only be squared. Multiply, or make it a float first")
-    return loop
-
-
-def _converted(value: Any, dtype: str) -> Array:
-    if isinstance(value, PerTensor) and "int" in dtype:
-        value = value.tolist()  # NumPy checks the range of Python integers only.
-    elif isinstance(value, np.generic):
-        value = value.item()
-    return np.array(value, dtype)
+}  # fmt: skip
+# Marks the dtype of a 16-bit list, so that `astype(x.dtype)` rounds but goes on in float32.
+_STORAGE_ONLY = {"computed in": "float32"}
 
 
 class Symbol(NDArrayOperatorsMixin):
-    """One element of one tensor, whose value is not known yet."""
+    """One element of one tensor, whose value is not known yet. It stands in for a NumPy array."""
 
-    def __init__(self, tape: Tape, step: int, kind: str) -> None:
-        self.tape, self.step, self.kind = tape, step, kind
-        self.argument: str | None = None  # The functor's parameter, if this is one as it came in.
-        self.stored_as = kind
+    def __init__(self, value: Value, stored_as: str = "", argument: str | None = None) -> None:
+        self.value = value  # An operator such as += replaces it.
+        self.stored_as = stored_as or value.dtype
+        self.argument = argument  # The functor's parameter, if this is one as it came in.
+
+    @classmethod
+    def load(cls, tape: Tape, list_id: int, name: str, dtype: str) -> Self:
+        return cls(tape.add("load", (list_id,), dtypes.widened(dtype)), dtype, name)
 
     @property
     def dtype(self) -> dtypes.DType:
-        return dtypes.named(self.stored_as)
+        dtype = dtypes.named(self.stored_as)
+        is_widened = self.stored_as != self.value.dtype
+        return np.dtype(dtype, metadata=_STORAGE_ONLY) if is_widened else dtype
 
     def astype(self, dtype: Any) -> "Symbol":
         name = dtypes.checked_name(dtype)
-        step = self.tape.step_for(self, dtypes.widened(name))
-        if name in dtypes.HALVES:
-            return self.tape.add(name, (step,), "float32")
-        return Symbol(self.tape, step, name)
+        value = cast(self.value, name)
+        if isinstance(dtype, np.dtype) and dtype.metadata == _STORAGE_ONLY:
+            value = cast(value, "float32")
+        return Symbol(value, name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
@@ -156,25 +58,53 @@ class Symbol(NDArrayOperatorsMixin):
             _refuse_function(
                 ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
             )
+        return self._call(ufunc, inputs, out)
+
+    def _call(self, ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any) -> "Symbol":
         if out is not None and (not isinstance(out, Symbol) or out.argument):
             refuse_assignment(getattr(out, "argument", "a keyword"))
-        result = self.tape.apply(ufunc, inputs)
+        tape = self.value.tape
+        result = arithmetic.call_ufunc(tape, ufunc, *[operand(tape, each) for each in inputs])
         if out is None:
-            return result
-        out.step, out.kind, out.stored_as = result.step, result.kind, result.kind
+            return Symbol(result)
+        dtype = operand(tape, out).dtype
+        if not np.can_cast(dtypes.named(result.dtype), dtypes.named(dtype), "same_kind"):
+            raise UnsupportedError(
+                f"the result is {result.dtype}, which NumPy does not put into {dtype} in place. "
+                "Write `a = a + b`, not `a += b`"
+            )
+        out.value, out.stored_as = cast(result, dtype), dtype
         return out
 
+    def _raised_to(self, exponent: Any, out: "Symbol | None" = None) -> "Symbol":
+        """For three exponents, an array's `**` calls another ufunc than np.power."""
+        require_shared(exponent)
+        is_inexact = np.issubdtype(dtypes.named(self.value.dtype), np.inexact)
+        if type(exponent) is int and exponent == 2:
+            return self._call(np.square, (self,), out)
+        if type(exponent) is int and exponent == -1 and is_inexact:
+            return self._call(np.reciprocal, (self,), out)
+        if type(exponent) is float and exponent == 0.5 and is_inexact:
+            return self._call(np.sqrt, (self,), out)
+        return self._call(np.power, (self, exponent), out)
+
+    def __pow__(self, exponent: Any) -> "Symbol":
+        return self._raised_to(exponent)
+
+    def __ipow__(self, exponent: Any) -> "Symbol":
+        return self._raised_to(exponent, out=self)
+
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        if function is np.where and len(arguments) == 3:
-            return self.tape.where(*arguments)
-        if function is np.clip and len(arguments) == 3 and not keywords:
-            value, low, high = arguments
-            value = value if low is None else np.maximum(value, low)
-            return value if high is None else np.minimum(value, high)
-        if function in (np.zeros_like, np.ones_like) and len(arguments) == 1 and not keywords:
-            return Symbol(
-                self.tape, self.tape.step_for(function is np.ones_like, self.kind), self.kind
-            )
+        tape = self.value.tape
+        if function is np.clip and len(arguments) == 1 and keywords.keys() <= {"min", "max"}:
+            arguments, keywords = (*arguments, keywords.get("min"), keywords.get("max")), {}
+        operands = [operand(tape, each) for each in arguments]
+        if function is np.where and len(operands) == 3:
+            return Symbol(arithmetic.where(tape, *operands))
+        if function is np.clip and len(operands) == 3 and not keywords:
+            return Symbol(arithmetic.clip(tape, *operands))
+        if function in (np.zeros_like, np.ones_like) and len(operands) == 1 and not keywords:
+            return Symbol(self.value.like(function is np.ones_like))
         return _refuse_function(function.__name__)
 
     def __bool__(self) -> NoReturn:
@@ -204,6 +134,15 @@ class NormOf(NamedTuple):
     """In what a functor returns: report the L2 norm of this value over each tensor."""
 
     value: Any
+
+
+def operand(tape: Tape, given: Any) -> Any:
+    """A symbol's value, or a number as it is."""
+    if not isinstance(given, Symbol):
+        return given
+    if given.value.tape is not tape:
+        raise UnsupportedError("this element was kept from an earlier call")
+    return given.value
 
 
 def refuse_assignment(name: str) -> NoReturn:

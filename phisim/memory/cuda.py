@@ -73,18 +73,16 @@ class Card:
             self._runtime.memcpyAsync(dst, src, nbytes, self._runtime.memcpyDefault, current.ptr)
 
     def compile(self, source: str, name: str) -> Any:
-        kernel = self._cupy.RawKernel(source, name, COMPILE_OPTIONS)
+        """As cupy.RawKernel does it, but that adds -ftz=true, which turns denormals into 0."""
+        cuda = self._cupy.cuda
         try:
             with self._current():
-                kernel.compile()
-        except (
-            self._cupy.cuda.compiler.CompileException,
-            ImportError,
-            OSError,
-            RuntimeError,
-        ) as error:
+                binary, _ = cuda.compiler.compile_using_nvrtc(source, COMPILE_OPTIONS)
+                module = cuda.Module()
+                module.load(binary)
+                return module.get_function(name)
+        except (cuda.compiler.CompileException, ImportError, OSError, RuntimeError) as error:
             raise Unavailable(f"NVRTC could not compile the kernel {name}: {error}") from None
-        return kernel
 
     def launch(
         self, kernel: Any, grid: int, block: int, arguments: tuple[Any, ...], stream: Any

@@ -22,8 +22,12 @@ from phisim.plans.geometry import round_up
 
 _SHIM = (Path(__file__).parent / "shim.h").read_text()
 _FLAGS = "-std=c++17 -O1 -ffp-contract=off -fno-strict-aliasing -U_FORTIFY_SOURCE -shared -fPIC -w"
-# A wide access that is not aligned is an error on a GPU, so it is made one here.
-_TRAP_MISALIGNMENT = "-fsanitize=alignment -fsanitize-undefined-trap-on-error"
+# A wide access that is not aligned is an error on a GPU, so it is made one here. So is arithmetic
+# that C leaves undefined, in which a GPU and this processor may differ.
+_TRAPS = (
+    "-fsanitize=alignment,float-cast-overflow,signed-integer-overflow"
+    " -fsanitize-undefined-trap-on-error"
+)
 _ARENA = 2**33
 
 
@@ -36,7 +40,7 @@ def compiled(source, name):
         command = [
             "g++",
             *_FLAGS.split(),
-            *_TRAP_MISALIGNMENT.split(),
+            *_TRAPS.split(),
             "-x",
             "c++",
             "-",

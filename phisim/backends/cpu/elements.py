@@ -1,11 +1,11 @@
 """What generated elementwise kernels call: 16-bit floats, strided tensors and norms."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from phisim.backends.cpu.intrinsics import add_in_any_order, bits_of, float_from_bits
+from phisim.backends import norms
+from phisim.backends.cpu.intrinsics import bits_of, float_from_bits
 from phisim.backends.cpu.jit import helper, shared_helper
 from phisim.backends.cpu.memcpy import copy_runs
 
@@ -73,34 +73,43 @@ def exchange(
         buffer, start, count = buffer + stretch * itemsize, start + stretch, count - stretch
 
 
-# A sum of squares is kept in three parts, for huge, ordinary and tiny values, each scaled so that
-# it can neither overflow nor vanish. No float32 is huge or tiny in float64.
-_HUGE, _TINY, _SCALE = 1e140, 1e-140, 2.0**600
+# Sums of squares, in the order that `norms` lays down. No float32 is huge or tiny.
+_norm_from = helper(norms.norm_from)
 
 
 @helper
-def add_square_float32(sums: Any, value: Any) -> Any:
+def clear(lanes: Any, count: int) -> None:
+    for lane in range(count):
+        lanes[lane] = 0.0
+
+
+@helper
+def add_square_float32(ordinary: Any, lane: int, value: Any) -> None:
     wide = np.float64(value)
-    return sums[0], add_in_any_order(sums[1], wide * wide), sums[2]
+    ordinary[lane] += wide * wide
 
 
 @helper
-def add_square_float64(sums: Any, value: Any) -> Any:
-    is_huge, is_tiny = abs(value) > _HUGE, abs(value) < _TINY
-    huge = (value if is_huge else 0.0) / _SCALE
-    tiny = (value if is_tiny else 0.0) * _SCALE
-    ordinary = 0.0 if is_huge | is_tiny else value
-    return (
-        add_in_any_order(sums[0], huge * huge),
-        add_in_any_order(sums[1], ordinary * ordinary),
-        add_in_any_order(sums[2], tiny * tiny),
-    )
+def add_square_float64(huge: Any, ordinary: Any, tiny: Any, lane: int, value: Any) -> None:
+    is_huge, is_tiny = abs(value) > norms.HUGE, abs(value) < norms.TINY
+    huge[lane] += np.square((value if is_huge else 0.0) / norms.SCALE)
+    ordinary[lane] += np.square(0.0 if is_huge | is_tiny else value)
+    tiny[lane] += np.square((value if is_tiny else 0.0) * norms.SCALE)
 
 
 @helper
-def norm_from(sums: Any) -> Any:
-    if sums[1] != sums[1] or (sums[0] == 0 and sums[2] == 0):
-        return math.sqrt(sums[1])
-    return math.hypot(
-        math.hypot(math.sqrt(sums[0]) * _SCALE, math.sqrt(sums[1])), math.sqrt(sums[2]) / _SCALE
-    )
+def _total(lanes: Any, count: int) -> Any:
+    total = 0.0
+    for lane in range(count):
+        total += lanes[lane]
+    return total
+
+
+@helper
+def norm_float32(ordinary: Any, count: int) -> Any:
+    return _norm_from(0.0, _total(ordinary, count), 0.0)
+
+
+@helper
+def norm_float64(huge: Any, ordinary: Any, tiny: Any, count: int) -> Any:
+    return _norm_from(_total(huge, count), _total(ordinary, count), _total(tiny, count))

@@ -89,7 +89,7 @@ def move(nbytes: int, streaming: bool = False) -> Any:
 
 @cache
 def pointer_to(dtype: str) -> Any:
-    kind = getattr(types, "boolean" if dtype == "bool" else dtype)
+    kind = getattr(types, dtype)
 
     @intrinsic
     def as_pointer(_: Any, address: Any) -> Any:
@@ -120,10 +120,14 @@ def atomic_read(builder: Any, address: Any) -> Any:
     return builder.load_atomic(builder.inttoptr(address, I64.as_pointer()), "acquire", 8)
 
 
-@instruction(types.float64, types.float64, types.float64)
-def add_in_any_order(builder: Any, total: Any, value: Any) -> Any:
-    """The one addition that the compiler may reorder, so that a sum can use every lane."""
-    return builder.fadd(total, value, flags=("reassoc",))
+@intrinsic
+def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`a if condition else b` without the branch, of which Numba compiles many only slowly."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.select(*values)
+
+    return if_true(types.boolean, if_true, if_true), generate
 
 
 @instruction(types.float32, types.uint32)

@@ -1,4 +1,4 @@
-// What a generated functor calls: reading and writing elements, and NumPy's arithmetic.
+// What a generated functor calls: reading and writing elements, and summing their squares.
 
 // One tensor of one list. `layout` is null if its elements simply follow each other. Otherwise it
 // holds the rank, and then the size and the byte stride of each axis.
@@ -43,11 +43,6 @@ __device__ inline unsigned short to_bfloat16(float value) {
     unsigned bits = __float_as_uint(value);
     return (value == value ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000) >> 16;
 }
-
-// Unlike C's fmax and fmin, NumPy's pass a NaN on.
-template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
-template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
-template <class T> __device__ inline T sign(T a) { return a != a ? a : (T)((a > 0) - (a < 0)); }
 
 // A sum of squares in three parts, for huge, ordinary and tiny values. Each part is scaled so that
 // it can neither overflow nor vanish.

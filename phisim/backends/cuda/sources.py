@@ -6,6 +6,7 @@ from importlib import resources
 import numpy as np
 
 from phisim import dtypes
+from phisim.errors import InvalidArgument
 from phisim.plans.launches import BLOCK_DIM
 from phisim.plans.program import Program, Step
 
@@ -99,21 +100,14 @@ _WRAPPING = {
     "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",
     "negative": "-{0}",
-    "square": "{0} * {0}",
 }
 _FORMS = {
     **_WRAPPING,
-    **{"divide": "{0} / {1}", "positive": "{0}", "cast": "{0}", "where": "{0} ? {1} : {2}"},
+    **{"divide": "{0} / {1}", "cast": "{0}", "where": "{0} ? {1} : {2}"},
     **{"less": "{0} < {1}", "less_equal": "{0} <= {1}", "equal": "{0} == {1}"},
     **{"greater": "{0} > {1}", "greater_equal": "{0} >= {1}", "not_equal": "{0} != {1}"},
-    **{"logical_and": "{0} && {1}", "logical_or": "{0} || {1}", "logical_not": "!{0}"},
     **{"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor": "{0} ^ {1}"},
-    **{"invert": "~{0}", "absolute": "fabs({0})", "power": "pow({0}, {1})"},
-    **{half: f"from_{half}(to_{half}({{0}}))" for half in dtypes.HALVES},
-}
-_FORMS_FOR_INTEGERS = {
-    **{"absolute": "{0} < 0 ? -(unsigned long long){0} : {0}", "floor": "{0}", "ceil": "{0}"},
-    **{"isnan": "false", "isinf": "false", "isfinite": "true"},
+    **{"invert": "~{0}", "logical_not": "!{0}", "absolute": "fabs({0})", "power": "pow({0}, {1})"},
 }
 
 _STRUCT = """\
@@ -144,7 +138,9 @@ def functor_struct(program: Program) -> str:
 
     for number in program.steps_needed():
         step = program.steps[number]
-        kind = _C_TYPES[step.dtype]
+        if step.dtype in dtypes.COMPLEX:
+            raise InvalidArgument("On a GPU, a functor cannot make complex numbers from real ones.")
+        kind = _C_TYPES[dtypes.widened(step.dtype)]
         if step.op == "scalar":
             members.append(f"{kind} v{number}")
             scalars.append(f"v{number} = scalar<{kind}>(scalars, {step.operands[0]}, tensor_id)")
@@ -175,18 +171,10 @@ def _expression(step: Step, program: Program) -> str:
     if step.op == "load":
         dtype, element = program.list_dtypes[step.operands[0]], f"list{step.operands[0]}.at[i]"
         return f"from_{dtype}({element})" if dtype in dtypes.HALVES else element
-    values, given = (
-        [f"v{number}" for number in step.operands],
-        program.steps[step.operands[0]].dtype,
-    )
-    form = _FORMS.get(step.op, f"{step.op}({', '.join(values)})")
-    if "float" not in given:
-        form = (
-            "!{0}"
-            if (step.op, given) == ("invert", "bool")
-            else _FORMS_FOR_INTEGERS.get(step.op, form)
-        )
+    values = [f"v{number}" for number in step.operands]
+    if step.op in _WRAPPING and step.dtype in dtypes.INTEGERS:
         # NumPy's integers wrap around. In C only unsigned ones are sure to.
-        if step.op in _WRAPPING:
-            values = [f"(unsigned long long){value}" for value in values]
-    return form.format(*values)
+        values = [f"(unsigned long long){value}" for value in values]
+    result = _FORMS.get(step.op, f"{step.op}({{0}})").format(*values)
+    is_half = step.dtype in dtypes.HALVES  # Held as a float, and rounded after every step.
+    return f"from_{step.dtype}(to_{step.dtype}({result}))" if is_half else result
