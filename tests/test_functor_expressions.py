@@ -7,8 +7,10 @@ import os
 import platform
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
+from numpy.lib import NumpyVersion
 
 import phisim as ps
 from phisim import dtypes
@@ -32,10 +34,16 @@ LIST_DTYPES = dtypes.INTEGERS + dtypes.FLOATS
 COMPILED_DTYPES = ("int8", "bfloat16") if IS_SAMPLE else LIST_DTYPES
 IN_ONE_KERNEL = 12 if IS_SAMPLE else 24
 
-pytestmark = pytest.mark.skipif(
-    platform.machine() not in ("x86_64", "AMD64"),
-    reason="elsewhere NumPy has other answers for undefined casts and for two zeros",
-)
+pytestmark = [
+    pytest.mark.skipif(
+        platform.machine() not in ("x86_64", "AMD64"),
+        reason="elsewhere NumPy has other answers for undefined casts and for two zeros",
+    ),
+    pytest.mark.skipif(
+        NumpyVersion(np.__version__) < "2.4.0" or NumpyVersion(ml_dtypes.__version__) < "0.7.0",
+        reason="older ones have other shortcuts for **, and round twice to bfloat16",
+    ),
+]
 
 
 def storable(text, dtype):

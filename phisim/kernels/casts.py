@@ -46,6 +46,10 @@ def _rounded_once(value: Value, dtype: str) -> Value:
     bits, exponent = _HALF_FORMATS[dtype]
     largest, overflows = ((1 - 2.0**-n) * 2.0**exponent for n in (bits, bits + 1))
     exact = value.cast("float64")
+    if value.dtype in ("int64", "uint64"):
+        # Even float64 may round these. Of the lowest 11 bits, all that matters is if any is set.
+        marked = value | ((value & 2047) + 2047)
+        exact = (abs(exact) > 2**53).choose((marked - (marked & 2047)).cast("float64"), exact)
     # Infinity has no other side. What lies just short of the tie with it is moved away.
     is_near_the_end = (abs(exact) > largest) & (abs(exact) < overflows)
     end = (exact < 0).choose(exact.like(-largest), largest)
