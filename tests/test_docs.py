@@ -23,7 +23,7 @@ PLACEHOLDERS = {
     "TRACE": "run.phisim",
     "SNAPSHOT": "memory.pickle",
     "MODEL": "resnet50",
-    "FILE": "cases.json",
+    "benchmarks/transposes.json": "cases.json",
 }
 
 
@@ -89,7 +89,7 @@ def inputs(run, tmp_path):
     with ps.record() as trace:
         ps.CachingPool(source=ps.Ledger()).allocate(2**20)
     ps.save_snapshot(trace, tmp_path / PLACEHOLDERS["SNAPSHOT"])
-    (tmp_path / PLACEHOLDERS["FILE"]).write_bytes(b'{"cases": [{"shape": [3, 2], "axes": [1, 0]}]}')
+    (tmp_path / "cases.json").write_bytes(b'{"cases": [{"shape": [3, 2], "axes": [1, 0]}]}')
 
 
 def readme_table():

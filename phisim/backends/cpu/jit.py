@@ -19,6 +19,7 @@ import numba
 from numba.misc.appdirs import user_cache_dir
 
 from phisim import files
+from phisim.backends import norms
 from phisim.errors import Error
 from phisim.interrupts import uninterrupted
 from phisim.locks import fork_safe_lock
@@ -47,7 +48,10 @@ def cache_folder() -> Path:
 @cache
 def _package_text() -> bytes:
     """Everything that a kernel calls, or takes a constant from."""
-    paths = [*sorted(Path(__file__).parent.glob("*.py")), Path(tiling.__file__)]
+    paths = [
+        *sorted(Path(__file__).parent.glob("*.py")),
+        *(Path(each.__file__) for each in (norms, tiling)),
+    ]
     return b"".join(path.read_bytes() for path in paths)
 
 
