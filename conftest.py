@@ -28,7 +28,7 @@ os.environ["PHISIM_DEFAULT_GPU"] = "sim"
 if not all(map(importlib.util.find_spec, ("anywidget", "nbformat", "playwright"))):
     collect_ignore = [
         "tests/browser",
-        "tests/test_explore.py",
+        "tests/explore/test_explore.py",
         "phisim/explore",
         "phisim/views/widget.py",
     ]

@@ -15,7 +15,6 @@ dependencies:
   - hypothesis>=6.100
   - typer>=0.18
   - rich>=13
-  - sortedcontainers>=2.4
   - safetensors>=0.6.1
   # For an NVIDIA GPU, remove the # from the next line.
   # - cupy>=14

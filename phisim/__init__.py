@@ -7,15 +7,14 @@
 Matches NumPy: 6 elements, bit for bit.
 """
 
-from phisim import dispatch, explore
+from phisim import dispatch, explore, optim
+from phisim._support.display import show
 from phisim.analysis.arrays import explain_arrays
 from phisim.analysis.model import plan_model
 from phisim.analysis.snapshot import load_snapshot
-from phisim.backends import use_backend
-from phisim.backends.threads import get_num_threads, set_num_threads
 from phisim.dispatch.decide import explain_dispatch
+from phisim.dispatch.flags import use_backend
 from phisim.dispatch.registry import register_kernel
-from phisim.display import show
 from phisim.errors import (
     Error,
     InvalidArgument,
@@ -26,21 +25,21 @@ from phisim.errors import (
     ResourceExhausted,
     Unavailable,
 )
+from phisim.executors.threads import get_num_threads, set_num_threads
 from phisim.formats.models import model_shapes
 from phisim.formats.snapshot.writer import save_snapshot
-from phisim.kernels import optim
-from phisim.kernels.apply import l2_norms, multi_tensor_apply
-from phisim.kernels.call import call_kernel
-from phisim.kernels.callback import multi_tensor_apply_with_callback
-from phisim.kernels.coalesce import coalesce
-from phisim.kernels.concat import concat
-from phisim.kernels.continuity import check_memory_continue
-from phisim.kernels.copying import contiguous, copy, fill, strided_memcpy
-from phisim.kernels.create import empty, tensor
-from phisim.kernels.functor import functor
+from phisim.functors.functor import functor
 from phisim.memory.device import default_gpu, device
 from phisim.memory.policies import AutoGrowthPool, CachingPool
 from phisim.memory.sources import Ledger
+from phisim.ops.call_kernel import call_kernel
+from phisim.ops.callback import multi_tensor_apply_with_callback
+from phisim.ops.coalesce import coalesce
+from phisim.ops.concat import concat
+from phisim.ops.continuity import check_memory_continue
+from phisim.ops.copying import contiguous, copy, fill, strided_memcpy
+from phisim.ops.create import empty, tensor
+from phisim.ops.multi_tensor import l2_norms, multi_tensor_apply
 from phisim.place import Place
 from phisim.plans.audit import audit_launches
 from phisim.plans.launches import plan_launches

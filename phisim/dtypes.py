@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from phisim.arguments import brief
+from phisim._support.arguments import brief
 from phisim.errors import InvalidArgument
 
 DType: TypeAlias = np.dtype[Any]
@@ -15,10 +15,10 @@ INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32", "float64")
 COMPLEX = ("complex64", "complex128")
-ALL = ("bool", *INTEGERS, *FLOATS, *COMPLEX)
+NUMBERS = ("bool", *INTEGERS, *FLOATS, *COMPLEX)
 # These can be stored and copied, but no functor computes in them.
 FLOAT8 = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu")
-STORABLE = (*ALL, *FLOAT8)
+ALL = (*NUMBERS, *FLOAT8)
 
 
 def as_dtype(spec: Any) -> DType:
@@ -28,7 +28,7 @@ def as_dtype(spec: Any) -> DType:
             return named(name_of(named(spec) if isinstance(spec, str) else np.dtype(spec)))
     except (TypeError, SyntaxError):
         pass
-    raise InvalidArgument(f"{brief(spec)} is not a dtype. phisim has {', '.join(STORABLE)}.")
+    raise InvalidArgument(f"{brief(spec)} is not a dtype. phisim has {', '.join(ALL)}.")
 
 
 def checked_name(spec: Any) -> str:
@@ -47,8 +47,8 @@ def named(name: str) -> DType:
 
 @cache
 def name_of(dtype: DType) -> str:
-    if dtype.name not in STORABLE:
-        raise InvalidArgument(f"phisim has no dtype {dtype}. It has {', '.join(STORABLE)}.")
+    if dtype.name not in ALL:
+        raise InvalidArgument(f"phisim has no dtype {dtype}. It has {', '.join(ALL)}.")
     if not dtype.isnative:
         raise InvalidArgument(
             f"The dtype {dtype.str} is byte-swapped, and kernels read native bytes. "

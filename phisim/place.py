@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from phisim.arguments import brief
+from phisim._support.arguments import brief
 from phisim.errors import InvalidArgument
 
 _NAME = re.compile(

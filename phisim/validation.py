@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from phisim import words
-from phisim.arguments import flag, real
+from phisim._support import words
+from phisim._support.arguments import flag, real
+from phisim.calls.lists import TensorList, describe
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, Mismatch
-from phisim.kernels import checks, create
-from phisim.kernels.lists import TensorList
+from phisim.ops import create
 from phisim.plans.difference import describe_difference
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.form import regions_overlap, spans_of
 
 # About 100 roundings for float32 and float64, and two for the 16-bit floats.
 _RTOL = {
@@ -66,7 +65,7 @@ def validate(
     elements = not_finite = 0
     loosest = 0.0
     for i, (found, wanted) in enumerate(zip(results.tensors(), references.tensors(), strict=True)):
-        who = results.describe(i) if is_list else checks.describe(found, "The result")
+        who = results.describe(i) if is_list else describe(found, "The result")
         relative = (
             max(_RTOL.get(x.meta.dtype, 0.0) for x in (found, wanted)) if rtol is None else rtol
         )
@@ -107,14 +106,14 @@ def _paired(result: Any, expected: Any) -> tuple[TensorList, TensorList, bool]:
 
 
 def _require_independent(results: TensorList, references: TensorList) -> None:
-    starts, ends = references.addresses + spans_of(references.forms)
+    starts, ends = references.addresses + references.metas.spans
     order = np.argsort(starts)
     starts, furthest_end = starts[order], np.maximum.accumulate(ends[order])
     for i, region in enumerate(results.regions):
-        start, end = region[0] + region[1].low, region[0] + region[1].high
+        start, end = region.address + region.meta.low, region.address + region.meta.high
         nearby = slice(furthest_end.searchsorted(start, "right"), starts.searchsorted(end))
         for j in order[nearby].tolist():
-            if regions_overlap(region, references.regions[j]):
+            if region.overlaps(references.regions[j]):
                 raise InvalidArgument(
                     f"{references.describe(j)} shares memory with {results.describe(i)}, so the "
                     "comparison could not fail. Compute the expected values from a copy."

@@ -9,7 +9,7 @@ from phisim import course
 from phisim.analysis.arrays import ArrayReport
 from phisim.analysis.model import ModelPlan
 from phisim.analysis.snapshot import Snapshot
-from phisim.kernels.functor import Functor
+from phisim.functors.functor import Functor
 from phisim.memory.device import Device, Stream
 from phisim.memory.holder import Holder
 from phisim.memory.pool import Pool
@@ -51,13 +51,13 @@ MODULES = {
 # Classes with members, and those of them that only phisim's other layers need.
 CLASSES = {
     ps.DenseTensor: "of meta label region info peek",
-    Holder: "of_block position belongs_to track_up_to as_read_only same_buffer_as note_write pin",
+    Holder: "take_block position belongs_to track_up_to as_read_only same_buffer_as note_write pin",
     Device: "current_stream_number stream_number",
     Stream: "",
-    Pool: "",
-    Walk: "runs_at starting_at",
+    Pool: "allocate_for free_soon alone share_of_hole",
+    Walk: "first_run follow runs_at starting_at",
     Packing: "",
-    LaunchPlan: "first_blocks summary",
+    LaunchPlan: "tables first_blocks summary",
     Launch: "",
     Functor: "trace",
     ps.optim.Optimizer: "",

@@ -88,7 +88,7 @@ def in_numpy(text, dtype):
             result = function_of(text)(x, y)
     except (TypeError, ValueError, OverflowError, AttributeError):
         return None
-    return result if np.shape(result) == x.shape and result.dtype.name in dtypes.ALL else None
+    return result if np.shape(result) == x.shape and result.dtype.name in dtypes.NUMBERS else None
 
 
 def _applied(form, operands, dtype):

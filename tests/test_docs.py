@@ -67,7 +67,7 @@ def needs_a_gpu(call):
 
 @pytest.fixture
 def run(phisim, monkeypatch):
-    """Runs a call in an empty folder. tests/browser and tests/test_cli.py go on where it stops."""
+    """Runs a call in an empty folder. tests/browser and tests/cli go on where it stops."""
     # bench checks its options and sets up its first case, and stops before it times anything.
     monkeypatch.setattr(cli.bench, "measure", lambda *_: sys.exit(0))
 

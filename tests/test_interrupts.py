@@ -1,6 +1,8 @@
 """Ctrl-C, at moments that a timer picks."""
 
+import contextlib
 import gc
+import itertools
 import random
 import signal
 import subprocess
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 
 import phisim as ps
-from phisim.interrupts import uninterrupted
+from phisim._support.interrupts import uninterrupted
 from tests.snapshots import random_run
 
 pytestmark = [
@@ -217,3 +219,67 @@ signal.raise_signal(signal.SIGINT)
         [sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=60
     )
     assert (done.stderr.count("most recent call first"), done.stdout) == (1, "handled\n" * chain)
+
+
+@pytest.mark.parametrize("place", ["cpu", "sim"])
+def test_a_pool_mends_itself_whichever_line_is_interrupted(place, tmp_path):
+    """Ctrl-C is raised at each line of the pool's code in turn, while a trace is open."""
+
+    def work(dev, kept):
+        kept += [dev.allocate(300), dev.allocate(1)]
+        if place == "sim":
+            kept[0].record_stream(dev.stream())
+        del kept[0]
+        kept.append(dev.allocate(5000))
+        del kept[0]
+        dev.synchronize()
+        dev.pool.release()
+
+    for stop in itertools.count(1):
+        dev, kept, lines = ps.device(place, chunk_size=1024 * (place == "sim")), [], [0]
+
+        def press(frame, event, _, lines=lines, stop=stop):
+            # Python looks for signals only round calls, so never in the `finally` of `alone`.
+            is_pool = frame.f_code.co_filename.endswith(("pool.py", "best_fit.py", "holder.py"))
+            lines[0] += event == "line" and is_pool and frame.f_code.co_name != "alone"
+            if lines[0] == stop:
+                lines[0] += 1
+                raise KeyboardInterrupt
+            return press
+
+        with ps.record() as trace, pytest.MonkeyPatch.context() as monkeypatch:
+            monkeypatch.setattr(sys, "unraisablehook", lambda report: None)
+            with contextlib.suppress(KeyboardInterrupt):
+                sys.settrace(press)
+                work(dev, kept)
+            sys.settrace(None)
+            assert dev.stats.allocated == sum(holder.size for holder in kept)
+            assert sum(block.size for block in dev.pool.blocks) == dev.stats.reserved
+            work(dev, kept)
+            kept.clear()
+            dev.synchronize()
+            dev.pool.release()
+        assert dev.stats[:2] == (0, 0)
+        if stop % 7 == 0:
+            trace.save(tmp_path / "run")  # It refuses a trace that is not sound.
+        if lines[0] < stop:
+            break
+    assert stop > 300
+
+
+def test_a_handler_that_lands_inside_the_pool_can_still_make_tensors(monkeypatch):
+    dev, made = ps.device("sim"), []
+    reserve = dev.pool.source.reserve
+
+    def handler_lands(*arguments):
+        made.append(ps.tensor([1.0, 2.0], dev).numpy().tolist())
+        return reserve(*arguments)
+
+    monkeypatch.setattr(dev.pool.source, "reserve", handler_lands)
+    assert ps.empty(4, place=dev).holder.size == dev.stats.peak_allocated == 256
+    assert made == [[1, 2]]
+
+
+def test_a_pool_call_touches_no_signal_handler(monkeypatch):
+    monkeypatch.setattr(uninterrupted, "__enter__", None)
+    assert ps.tensor([1], ps.device("sim")).place.stats.peak_allocated == 256

@@ -149,7 +149,7 @@ def attempt(function, replaced, wrong):
 @pytest.mark.parametrize(("name", "make"), calls().items(), ids=list(calls()))
 def test_a_wrong_argument_is_a_phisim_error(name, make, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("phisim.backends.threads._wanted", None)
+    monkeypatch.setattr("phisim.executors.threads._wanted", None)
     monkeypatch.setattr("phisim.views.figure.render", lambda *_: b"")
     ps.register_kernel("mine")(kernel)
     bare = {}

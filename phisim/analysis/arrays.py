@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
+from phisim._support.arguments import brief, integer, one_of
+from phisim._support.display import Displayable
 from phisim.analysis import overlaps
 from phisim.analysis.flatness import FlatBuffer, flat_buffer, nbytes_of
 from phisim.analysis.layouts import layout_of
-from phisim.arguments import brief, integer, one_of
-from phisim.display import Displayable
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.formats.models import is_module
-from phisim.kernels import checks
 from phisim.plans import walk_order
 from phisim.plans.overlap import share_bytes
 from phisim.plans.tiling import CACHE_LINE
@@ -165,7 +164,7 @@ class ArrayReport(Displayable):
         in_common = target.holder_id == source.holder_id and len(
             overlaps.shared_ranges(target, source)[0]
         )
-        return CopyCost(target, source, walk, bool(in_common) and not checks.is_same_view(a, b))
+        return CopyCost(target, source, walk, bool(in_common) and not a.is_same_view(b))
 
     def _find(self, key: str | int) -> TensorInfo:
         if isinstance(key, str):
@@ -181,7 +180,7 @@ class ArrayReport(Displayable):
             return f"one is {both[0]}, and the other {both[1]}."
         if not (_is_sound(dst) and _is_sound(src)):
             return "one of them has no elements in memory."
-        if dst.id in self._read_only or overlaps.as_region(dst)[1].overlaps_itself:
+        if dst.id in self._read_only or overlaps.as_region(dst).meta.why_not_writable:
             return f"{dst.name} is read-only, or overlaps itself."
         return None
 

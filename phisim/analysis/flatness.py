@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from phisim import words
-from phisim.plans.geometry import is_dense, reach, round_up
+from phisim._support import words
+from phisim.mechanisms.dense_tensor import reach
+from phisim.plans.geometry import is_dense, round_up
 from phisim.trace.events import TensorInfo
 
 _ALIGNMENTS = [2**power for power in range(13)]

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.analysis.overlaps import byte_ranges
 from phisim.errors import Error, InvalidArgument, OutOfRange
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape
 from phisim.tensors.adapters import adapter_for, as_dense
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.meta import Meta
+from phisim.tensors.meta import meta_of
 from phisim.trace.events import TensorInfo
 
 NO_COUNTER = -1  # Another library's array, whose versions phisim does not see.
@@ -58,7 +58,7 @@ def _described(
     if not itemsize or any(n > 1 and s % itemsize for n, s in zip(shape, strides, strict=True)):
         # Strides count elements, and those of a field in packed records are not whole ones.
         shape, strides, dtype, itemsize = (*shape, itemsize), (*strides, 1), f"bytes of {dtype}", 1
-    info = DenseTensor.of(Meta(holder)).info()
+    info = DenseTensor.of(holder, 0, meta_of((), (), "uint8", "")).info()
     info = info._replace(
         shape=shape,
         strides=tuple(stride // itemsize for stride in strides),

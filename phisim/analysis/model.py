@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from phisim import bulk, words
-from phisim.arguments import integer, one_of
-from phisim.display import Displayable
+from phisim._support import collector, progress, words
+from phisim._support.arguments import integer, one_of
+from phisim._support.display import Displayable
 from phisim.errors import InvalidArgument
 from phisim.formats.models import parameters_of
 from phisim.formats.parameters import Parameters
@@ -100,7 +100,7 @@ class ModelPlan(Displayable):
 
     def _plan_every_rank(self) -> None:
         shares = {dtype: self._shares(group) for dtype, group in self.groups.items()}
-        with bulk.tracked(range(self.shards), "Planning", cost=self.tensors // 4) as ranks:
+        with progress.tracked(range(self.shards), "Planning", cost=self.tensors // 4) as ranks:
             previous: Any = None
             for rank in ranks:
                 lengths = {dtype: each.lengths(rank) for dtype, each in shares.items()}
@@ -274,5 +274,5 @@ def plan_model(
     """
     shards, sharding = integer(shards, "shards", 1, 2**16), one_of(sharding, "sharding", SHARDINGS)
     chosen = presets_named(presets)
-    with bulk.no_collection():
+    with collector.paused():
         return ModelPlan(parameters_of(model), chosen, shards, sharding, presets is None)

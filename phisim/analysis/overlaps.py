@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.plans.geometry import is_dense, reach
+from phisim.mechanisms.dense_tensor import reach
+from phisim.plans.geometry import is_dense
 from phisim.plans.walk import make_walk
-from phisim.tensors.form import Region, cells_of, form_of, regions_overlap
+from phisim.tensors.meta import Region, meta_of
 from phisim.trace.events import TensorInfo
 
 _FEW_RUNS = 256
@@ -38,8 +39,8 @@ def _merged(ranges: Array) -> Array:
 
 def as_region(tensor: TensorInfo) -> Region:
     """As raw bytes at a made-up address, which serve as well, since none is read."""
-    form = form_of(tensor.shape, tensor.strides, f"V{tensor.itemsize}", "cpu")
-    return 2**61 + tensor.offset, form, None
+    meta = meta_of(tensor.shape or (), tensor.strides or (), f"V{tensor.itemsize}", "cpu")
+    return Region(2**61 + tensor.offset, meta, None)
 
 
 def shared_ranges(a: TensorInfo, b: TensorInfo, most_cells: int = 0) -> tuple[Array, bool]:
@@ -53,7 +54,7 @@ def shared_ranges(a: TensorInfo, b: TensorInfo, most_cells: int = 0) -> tuple[Ar
     found = np.stack([starts, ends], axis=1)[starts < ends]
     if not len(found) or (first_is_exact and second_is_exact):
         return found, True
-    if not regions_overlap(as_region(a), as_region(b)):
+    if not as_region(a).overlaps(as_region(b)):
         return _NONE, True
     start, end = int(min(first[0, 0], second[0, 0])), int(max(first[-1, 1], second[-1, 1]))
     grain = math.gcd(a.itemsize, b.itemsize, a.offset - b.offset)
@@ -62,7 +63,7 @@ def shared_ranges(a: TensorInfo, b: TensorInfo, most_cells: int = 0) -> tuple[Ar
     # One cell spare at each end, so that every range has two edges.
     maps = np.zeros((2, (end - start) // grain + 2), bool)
     for painted, tensor in zip(maps, (a, b), strict=True):
-        cells_of(painted[1:], tensor.offset - start, as_region(tensor)[1], grain)[...] = True
+        as_region(tensor).meta.cells_in(painted[1:], tensor.offset - start, grain)[...] = True
     both = np.logical_and(maps[0], maps[1], out=maps[0])
     return start + grain * np.flatnonzero(both[1:] != both[:-1]).reshape(-1, 2), True
 

@@ -9,13 +9,13 @@ import contextvars
 import weakref
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from phisim import bulk
+from phisim._support import progress
 from phisim.errors import ResourceExhausted
-from phisim.memory import guard, reports
+from phisim.memory import reports
 from phisim.memory.policies import AutoGrowthPool, CachingPool
 from phisim.memory.pool import Allocation, Pool
 from phisim.memory.sources import Ledger
@@ -51,15 +51,17 @@ class _Driver(Ledger):
         # Fresh addresses lie above all recorded ones, so that none matches by chance.
         self.next_address = max((chunk.address + chunk.size for chunk in chunks), default=2**32)
         self.recorded: ChunkInfo | None = None
-        self._handed_out: list[tuple[int, int, weakref.ref[_Lease]]] = []  # Sorted, and disjoint.
+        self._handed_out: list[
+            tuple[int, int, weakref.ref[_Reservation]]
+        ] = []  # Sorted, and disjoint.
 
     def reserve(self, size: int, alignment: int) -> tuple[int, object]:
         recorded, self.recorded = self.recorded, None
-        if recorded and recorded.size == size and (lease := self.lease(recorded)):
-            return recorded.address, lease
+        if recorded and recorded.size == size and (reservation := self.reserve_at(recorded)):
+            return recorded.address, reservation
         return super().reserve(size, alignment)
 
-    def lease(self, chunk: ChunkInfo) -> "_Lease | None":
+    def reserve_at(self, chunk: ChunkInfo) -> "_Reservation | None":
         """None if the pool still has some of these addresses."""
         start, end = chunk.address, chunk.address + chunk.size
         position = bisect_left(self._handed_out, (end,))
@@ -68,12 +70,12 @@ class _Driver(Ledger):
             if self._handed_out[position][2]() is not None:
                 return None
             del self._handed_out[position]
-        lease = _Lease()
-        self._handed_out.insert(position, (start, end, weakref.ref(lease)))
-        return lease
+        reservation = _Reservation()
+        self._handed_out.insert(position, (start, end, weakref.ref(reservation)))
+        return reservation
 
 
-class _Lease:
+class _Reservation:
     """A stretch of addresses is taken for as long as the pool keeps this."""
 
 
@@ -91,15 +93,12 @@ def without_forced_releases(pool_events: Sequence[Event]) -> list[Event]:
     return kept
 
 
-def run(pool_events: Sequence[Event], failed_streams: Sequence[int], settings: Settings) -> Outcome:
-    """`failed_streams` has the stream of each request that the real run could not meet."""
+def run(pool_events: Sequence[Event], settings: Settings) -> Outcome:
     # In a context of its own, so that no later event is put down to the recording's lines.
-    return contextvars.copy_context().run(_run, pool_events, failed_streams, settings)
+    return contextvars.copy_context().run(_run, pool_events, settings)
 
 
-def _run(
-    pool_events: Sequence[Event], failed_streams: Sequence[int], settings: Settings
-) -> Outcome:
+def _run(pool_events: Sequence[Event], settings: Settings) -> Outcome:
     state = pool_events[0]
     assert isinstance(state, PoolState)
     later = [event.chunk for event in pool_events if type(event) is events.Reserve]
@@ -115,8 +114,8 @@ def _run(
             outcome.is_repacked = bool(state.blocks)
             blocks = _repack(outcome.pool, state)
         reports.introduce(outcome.pool)
-        with bulk.tracked(pool_events, "Replaying") as each_event:
-            _follow(each_event, outcome, driver, blocks, state, iter(failed_streams))
+        with progress.tracked(pool_events, "Replaying") as each_event:
+            _follow(each_event, outcome, driver, blocks, state)
     except ResourceExhausted as error:
         outcome.stopped_by = error.report
         outcome.peak_allocated = outcome.peak_allocated or outcome.pool.allocated
@@ -129,7 +128,6 @@ def _follow(
     driver: _Driver,
     blocks: dict[int, Allocation],
     state: PoolState,
-    failed_streams: Iterator[int],
 ) -> None:
     """`blocks` has the simulated block for each recorded address."""
     pool, is_releasing = outcome.pool, False
@@ -166,7 +164,7 @@ def _follow(
         elif kind is events.OutOfMemory:
             # The program went on without this block, if it went on at all.
             try:
-                block = pool.allocate(event.requested, event.name, next(failed_streams))
+                block = pool.allocate(event.requested, event.name, event.stream)
                 outcome.peak_allocated = max(outcome.peak_allocated, pool.allocated - waiting)
                 pool.free(block)
                 outcome.failures_avoided += 1
@@ -180,8 +178,6 @@ def _new_pool(settings: Settings, driver: _Driver, place: str) -> Pool:
     sized: Any = {} if settings.chunk_size is None else {"chunk_size": settings.chunk_size}
     pool = policy(capacity=settings.capacity, source=driver, **sized)
     pool.place = place
-    # The guard would take a third of the time, and an interrupted replay is thrown away.
-    pool._guard = guard.Unguarded  # type: ignore[assignment]
     return pool
 
 
@@ -198,7 +194,7 @@ def _resume(pool: Pool, driver: _Driver, state: PoolState) -> dict[int, Allocati
             return {
                 block.address: block
                 for chunk in chunks
-                for block in pool.adopt(chunk, in_chunk[chunk.number], driver.lease(chunk))
+                for block in pool.adopt(chunk, in_chunk[chunk.number], driver.reserve_at(chunk))
             }
     return None
 

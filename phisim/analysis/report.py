@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from phisim import words
+from phisim._support import words
+from phisim._support.display import Displayable
 from phisim.analysis.usage import Line, Peaks, Usage, usage_at
-from phisim.display import Displayable
 from phisim.trace.events import Event, OutOfMemory
 
 PARTS = {

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from phisim import bulk, words
+from phisim._support import collector, words
+from phisim._support.arguments import byte_count, integer, one_of
+from phisim._support.display import Displayable
 from phisim.analysis import replay
 from phisim.analysis.report import MemoryReport
 from phisim.analysis.usage import peaks_of
 from phisim.analysis.what_if import Replay
-from phisim.arguments import byte_count, integer, one_of
-from phisim.display import Displayable
 from phisim.errors import NotFound
 from phisim.formats.snapshot import events, fields
 from phisim.trace.events import Event
@@ -23,7 +23,6 @@ class Recording:
 
     device: int
     events: list[Event]
-    failed_streams: list[int]
     notes: list[str]
     inferred: int  # Blocks from before the recording whose size comes from later addresses.
     doubts: list[str]  # Why a replay under PyTorch's policy may differ from the real run.
@@ -47,8 +46,8 @@ class Recording:
         pool_events = self.events
         if settings != self.own_settings and settings.capacity is not None:
             pool_events = replay.without_forced_releases(pool_events)
-        with bulk.no_collection():
-            return replay.run(pool_events, self.failed_streams, settings)
+        with collector.paused():
+            return replay.run(pool_events, settings)
 
 
 class Snapshot(Displayable):
@@ -138,7 +137,7 @@ def load_snapshot(path: Any) -> Snapshot:
     >>> replay.same_address, replay.allocations, snapshot.replay("paddle").peak_reserved // 2**20
     (7, 7, 21)
     """
-    with bulk.no_collection():
+    with collector.paused():
         found = fields.read(path)
         recordings = []
         for number, device in (found.devices or {0: fields.DeviceFields()}).items():

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from phisim import words
+from phisim._support import words
+from phisim._support.display import Displayable
 from phisim.analysis.replay import Outcome, Settings
-from phisim.display import Displayable
 from phisim.trace.events import PoolEvent
 from phisim.trace.recorder import record
 from phisim.trace.trace import Trace

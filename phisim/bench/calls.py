@@ -8,13 +8,13 @@ import numpy as np
 
 from phisim.bench.copies import Cases, random_array
 from phisim.bench.measure import Case, peer
-from phisim.kernels.apply import l2_norms, multi_tensor_apply
-from phisim.kernels.coalesce import coalesce
-from phisim.kernels.concat import concat
-from phisim.kernels.copying import contiguous, copy, fill
-from phisim.kernels.create import tensor
-from phisim.kernels.functor import functor
-from phisim.kernels.optim import AdamW
+from phisim.functors.functor import functor
+from phisim.ops.coalesce import coalesce
+from phisim.ops.concat import concat
+from phisim.ops.copying import contiguous, copy, fill
+from phisim.ops.create import tensor
+from phisim.ops.multi_tensor import l2_norms, multi_tensor_apply
+from phisim.optim import AdamW
 from phisim.validation import validate
 
 # How many tensors a list has, and their shape.

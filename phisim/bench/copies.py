@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from phisim import files
+from phisim._support import files
 from phisim.bench.measure import FLOOR, Case, peer
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
-from phisim.kernels.copying import copy
+from phisim.ops.copying import copy
 from phisim.validation import validate
 
 Cases = dict[str, Callable[[], Case]]

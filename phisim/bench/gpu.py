@@ -12,10 +12,10 @@ from phisim.bench.copies import Cases, View, random_array
 from phisim.bench.measure import FLOOR, Case, peer
 from phisim.bench.optimizers import SMALL, pytorch_adamw, shapes_of
 from phisim.course.reference import adamw_in_numpy, random_arrays
-from phisim.kernels.copying import copy
-from phisim.kernels.create import empty, tensor
-from phisim.kernels.optim import AdamW
 from phisim.memory.device import Device, device
+from phisim.ops.copying import copy
+from phisim.ops.create import empty, tensor
+from phisim.optim import AdamW
 from phisim.validation import validate
 
 

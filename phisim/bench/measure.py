@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from phisim.backends.threads import get_num_threads
+from phisim.executors.threads import get_num_threads
 
 FLOOR = "flat copy"
 _TURN_SECONDS = 0.02

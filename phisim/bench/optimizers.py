@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from phisim.backends import use_backend
 from phisim.bench.copies import Cases
 from phisim.bench.measure import Case, peer
 from phisim.course.reference import Arrays, adamw_in_numpy, random_arrays
+from phisim.dispatch.flags import use_backend
 from phisim.formats.models import model_shapes
-from phisim.kernels.apply import l2_norms
-from phisim.kernels.create import tensor
-from phisim.kernels.optim import AdamW, Lamb
+from phisim.ops.create import tensor
+from phisim.ops.multi_tensor import l2_norms
+from phisim.optim import AdamW, Lamb
 from phisim.plans.geometry import Shape
 from phisim.validation import validate
 

@@ -13,8 +13,8 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from phisim.backends.threads import get_num_threads
 from phisim.bench.measure import Result
+from phisim.executors.threads import get_num_threads
 
 
 def machine() -> dict[str, Any]:

@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from phisim import words
+from phisim._support import words
 from phisim.cli import bench, demo, doctor, lab, memory, plan, show, streams
 from phisim.errors import Error, Mismatch
 

@@ -9,12 +9,12 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from phisim import files
-from phisim.arguments import one_of
-from phisim.backends.threads import set_num_threads
+from phisim._support import files
+from phisim._support.arguments import one_of
 from phisim.bench import calls, copies, gpu, optimizers, report
 from phisim.bench.measure import measure
 from phisim.errors import InvalidArgument, NotFound
+from phisim.executors.threads import set_num_threads
 from phisim.memory import cuda
 from phisim.place import Place
 

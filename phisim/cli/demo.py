@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from phisim import words
-from phisim.arguments import one_of
+from phisim._support import words
+from phisim._support.arguments import one_of
 from phisim.cli.output import Output, check_output
 from phisim.course.demo import training_step, validate_step
 from phisim.formats.models import BUNDLED

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phisim.backends import use_backend
+from phisim.dispatch.flags import use_backend
 from phisim.errors import Error, Mismatch
-from phisim.kernels.apply import l2_norms
-from phisim.kernels.copying import contiguous
-from phisim.kernels.create import tensor
 from phisim.memory import cuda
 from phisim.memory.device import device
+from phisim.ops.copying import contiguous
+from phisim.ops.create import tensor
+from phisim.ops.multi_tensor import l2_norms
 from phisim.validation import validate
 
 

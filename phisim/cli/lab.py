@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from phisim import words
+from phisim._support import words
 from phisim.course import notebooks
 from phisim.errors import Unavailable
 

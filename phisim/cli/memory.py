@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from phisim import bulk
+from phisim._support import collector
+from phisim._support.arguments import byte_count, one_of
 from phisim.analysis.replay import POLICIES
 from phisim.analysis.snapshot import load_snapshot
-from phisim.arguments import byte_count, one_of
 from phisim.cli.output import AsJson, Output, check_output, print_json, save
 from phisim.views.of_analysis import replay_view, snapshot_view
 from phisim.views.view import View
 
 
-@bulk.no_collection()
+@collector.paused()
 def memory(
     snapshot: Annotated[Path, typer.Argument(help="A PyTorch memory snapshot, gzipped or not.")],
     device: Annotated[int | None, typer.Option(help="One GPU.", show_default="all")] = None,

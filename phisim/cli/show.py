@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from phisim import files
+from phisim._support import files
 from phisim.cli.output import check_output
 from phisim.trace.trace import load
 from phisim.views.choose import view_of

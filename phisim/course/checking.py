@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import brief, one_of
-from phisim.display import show
+from phisim._support.arguments import brief, one_of
+from phisim._support.display import show
 from phisim.errors import InvalidArgument
 from phisim.plans.difference import Difference, describe_difference
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from phisim.course.reference import Arrays, adamw_in_numpy, random_arrays
 from phisim.formats.models import model_shapes
-from phisim.kernels.coalesce import coalesce
-from phisim.kernels.continuity import check_memory_continue
-from phisim.kernels.create import tensor
-from phisim.kernels.optim import AdamW, StepReport
 from phisim.memory.device import Device
+from phisim.ops.coalesce import coalesce
+from phisim.ops.continuity import check_memory_continue
+from phisim.ops.create import tensor
+from phisim.optim import AdamW, StepReport
 from phisim.tensors.dense import DenseTensor
 from phisim.trace.recorder import record
 from phisim.trace.trace import Trace

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from phisim import files
+from phisim._support import files
 
 _INSTALLED = Path(__file__).parent / "lessons"
 _CHECKOUT = Path(__file__).parents[2] / "notebooks"

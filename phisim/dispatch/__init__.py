@@ -12,7 +12,8 @@ from phisim.dispatch.keys import (
 )
 from phisim.dispatch.overrides import parse_backend, parse_dtype, parse_layout
 from phisim.dispatch.registry import Registry, paddle_registry, phisim_registry
-from phisim.plans.decision import KernelKey, Traits
+from phisim.mechanisms.kernel_dispatch import KernelKey
+from phisim.plans.decision import Traits
 
 __all__ = [
     "DeviceContext",

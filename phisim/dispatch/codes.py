@@ -3,12 +3,11 @@
 from typing import Any
 
 from phisim import dtypes
-from phisim.arguments import one_of
+from phisim._support.arguments import one_of
 from phisim.errors import InvalidArgument
+from phisim.mechanisms.kernel_dispatch import BACKENDS, LAYOUTS
 from phisim.place import Place
-from phisim.tensors.meta import LAYOUTS
 
-BACKENDS = ("UNDEFINED", "CPU", "ONEDNN", "GPU", "GPUDNN", "XPU", "IPU", "KPS", "CUSTOM")
 DTYPES = (
     *("undefined", "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64"),
     *("int64", "float32", "float64", "complex64", "complex128", "pstring", "float16", "bfloat16"),
@@ -24,18 +23,13 @@ def is_plug_in(backend: str) -> bool:
     return backend.startswith("custom:")
 
 
-def backend_code(backend: str) -> int:
-    if not is_plug_in(backend):
-        return BACKENDS.index(backend)
-    if backend not in _plug_ins:
+def backends(needed: str) -> tuple[str, ...]:
+    """Every backend by its number, with the one that is needed among them."""
+    if is_plug_in(needed) and needed not in _plug_ins:
         if len(BACKENDS) + len(_plug_ins) >= SET_WIDTH:
-            raise InvalidArgument(f"A {SET_WIDTH}-bit backend set has no bit left for {backend}.")
-        _plug_ins.append(backend)
-    return len(BACKENDS) + 1 + _plug_ins.index(backend)
-
-
-def backend_name(code: int) -> str:
-    return (*BACKENDS, "", *_plug_ins)[code]
+            raise InvalidArgument(f"A {SET_WIDTH}-bit backend set has no bit left for {needed}.")
+        _plug_ins.append(needed)
+    return (*BACKENDS, "", *_plug_ins)
 
 
 def checked_backend(backend: Any) -> str:

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from phisim import words
-from phisim.arguments import brief, flag, one_of, suggestion
-from phisim.dispatch import context, keys, ladder
-from phisim.dispatch.flags import Flags, current_flags
+from phisim._support import words
+from phisim._support.arguments import brief, flag, one_of, suggestion
+from phisim.dispatch import context, keys
+from phisim.dispatch.flags import current_flags
 from phisim.dispatch.overrides import parse_backend, parse_dtype, parse_layout
 from phisim.dispatch.registry import Kernel, Registry, paddle_registry, phisim_registry
 from phisim.errors import InvalidArgument, NotFound
+from phisim.mechanisms.kernel_dispatch import KernelKey, select_kernel
 from phisim.place import Place
-from phisim.plans.decision import Decision, ParsedKey, Traits, Transform
-from phisim.tensors.form import Form
+from phisim.plans.decision import Decision, Traits, Transform
 from phisim.tensors.kinds import traits_of
 from phisim.trace import events, recorder
 
@@ -33,7 +32,7 @@ def inputs_of(arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Input]
     found = []
     slots: list[tuple[int | str, Any]] = [*enumerate(arguments), *keywords.items()]
     for slot, argument in slots:
-        is_list = isinstance(argument, list | tuple) and not isinstance(argument, Traits)
+        is_list = keys.is_list(argument)
         for element, value in enumerate(argument) if is_list else [(None, argument)]:
             if traits := traits_of(value):
                 position = slot if isinstance(slot, str) else f"argument {slot}"
@@ -58,19 +57,20 @@ def decide(
         raise NotFound(f"The {registry.name} registry has no kernel named {name!r}.{hint}")
 
     keyed = [(each.label, each.traits) for each in inputs if not each.element]
-    overrides = parse_backend(backend), parse_layout(layout), parse_dtype(dtype)
-    parsed = keys.parse_named(keyed, *overrides)
+    overrides = KernelKey(parse_backend(backend), parse_layout(layout), parse_dtype(dtype))
+    parsed = keys.parse_named(keyed, overrides)
     places = [Place(traits.place) for _, traits in keyed if traits.place]
     if isinstance(backend, Place) or (isinstance(backend, str) and not backend.isupper()):
         places = [Place(backend)]
     switch = context.last_custom_place(places)
 
-    lookups = ladder.climb(kernels, parsed.key, use_strided)
+    may_stride, may_fall_back, *_ = current_flags()
+    lookups = tuple(select_kernel(kernels, parsed.key, use_strided and may_stride, may_fall_back))
     decision = Decision(
         name, registry.name, parsed, lookups, device_switch=switch.name if switch else None
     )
     if decision.kernel is None:
-        raise NotFound(_why_none(decision, registry, parsed), decision)
+        raise NotFound(_why_none(decision, registry), decision)
 
     kernel = kernels[decision.kernel]
     runs_as = parsed.key.backend if lookups[-1].rung == "custom" else decision.kernel.backend
@@ -85,7 +85,7 @@ def _transforms(given: Input, kernel: Kernel, decision: Decision) -> list[Transf
     if traits.place is None:
         return []
     steps = []
-    if not traits.contiguous and not decision.is_stride_kernel and not kernel.built_in:
+    if not traits.contiguous and not decision.is_stride_kernel and not kernel.executors:
         steps.append(("contiguous", "strided", "contiguous"))
 
     if parameter not in kernel.skip_transform and "*" not in kernel.skip_transform:
@@ -112,19 +112,19 @@ def _transforms(given: Input, kernel: Kernel, decision: Decision) -> list[Transf
     return [Transform(given.label, *step) for step in steps]
 
 
-def _why_none(decision: Decision, registry: Registry, parsed: ParsedKey) -> str:
+def _why_none(decision: Decision, registry: Registry) -> str:
     dtypes_by_place: dict[str, list[str]] = {}
     for key in registry.keys(decision.name):
         dtypes_by_place.setdefault(f"({key.backend}, {key.layout})", []).append(key.dtype)
     registered = [f"{where} for {', '.join(names)}" for where, names in dtypes_by_place.items()]
     tried = words.listing([str(lookup.key) for lookup in decision.lookups], most=5)
     hint = "A dtype never falls back, so cast the inputs to one of those."
-    if parsed.key in registry.keys(decision.name):
+    if decision.key in registry.keys(decision.name):
         hint = "The selector ignores the key's layout, so register the kernel for ALL_LAYOUT."
-    elif any(key.dtype == parsed.key.dtype for key in registry.keys(decision.name)):
+    elif any(key.dtype == decision.key.dtype for key in registry.keys(decision.name)):
         hint = "Move the inputs to a backend that has one, or allow the CPU fallback."
     return (
-        f"{decision.name!r} has no kernel for the key {parsed.key}. Tried {tried}. "
+        f"{decision.name!r} has no kernel for the key {decision.key}. Tried {tried}. "
         f"It is registered on {'; '.join(registered)}. {hint}"
     )
 
@@ -161,9 +161,8 @@ def explain_dispatch(
         is_paddle = one_of(registry, "registry", ("phisim", "paddle")) == "paddle"
         registry = paddle_registry() if is_paddle else phisim_registry()
     inputs = inputs_of(arguments, keywords)
-    return decide(name, inputs, registry, backend, layout, dtype, flag(use_strided, "use_strided"))[
-        0
-    ]
+    use_strided = flag(use_strided, "use_strided")
+    return decide(name, inputs, registry, backend, layout, dtype, use_strided)[0]
 
 
 def checked_name(name: Any) -> None:
@@ -177,27 +176,3 @@ def commit(decision: Decision) -> None:
         context.switch_to(decision.device_switch)
     if recorder.active:
         recorder.emit(events.Dispatch, decision)
-
-
-def built_in(name: str, roles: tuple[str, ...], forms: tuple[Form, ...]) -> tuple[Decision, Any]:
-    """Dispatch a call of one of phisim's own kernels: the decision, and the function to run."""
-    chosen = _decide_built_in(name, roles, forms, current_flags())
-    commit(chosen[0])
-    return chosen
-
-
-@lru_cache(maxsize=4096)
-def _decide_built_in(
-    name: str, roles: tuple[str, ...], forms: tuple[Form, ...], flags: Flags
-) -> tuple[Decision, Any]:
-    # Forms that differ only in shape make the same decision, so there is a second cache.
-    return _decide_by_traits(name, roles, tuple(form.traits for form in forms), flags)
-
-
-@lru_cache(maxsize=1024)
-def _decide_by_traits(
-    name: str, roles: tuple[str, ...], traits: tuple[Traits, ...], _flags: Flags
-) -> tuple[Decision, Any]:
-    inputs = [Input(role, None, role, None, each) for role, each in zip(roles, traits, strict=True)]
-    decision, kernel, _ = decide(name, inputs, phisim_registry(), use_strided=False)
-    return decision, kernel.function

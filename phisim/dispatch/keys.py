@@ -1,21 +1,19 @@
-"""From a call's arguments to a kernel key: (backend, layout, dtype).
-
-Each tensor offers a set of backends, one bit for each. The sets are united and the highest bit
-wins, so a GPU tensor beats a CPU tensor wherever it stands in the call.
-"""
+"""A call's arguments, put to `parse_key` in mechanisms/kernel_dispatch.py, and its working kept."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from phisim.arguments import brief, integer
+from phisim._support.arguments import brief, integer
 from phisim.dispatch import codes
 from phisim.dispatch.flags import current_flags
 from phisim.errors import InvalidArgument
+from phisim.mechanisms import kernel_dispatch
+from phisim.mechanisms.kernel_dispatch import LAYOUTS, KernelKey
 from phisim.place import Place
-from phisim.plans.decision import Argument, KernelKey, ParsedKey, Traits
+from phisim.plans.decision import Argument, ParsedKey, Traits
 from phisim.tensors.kinds import traits_of
-from phisim.tensors.meta import LAYOUTS
 
+UNDEFINED_KEY = KernelKey("UNDEFINED", "ALL_LAYOUT", "undefined")
 _BACKEND_OF_PLACE = {
     **{"cpu": "CPU", "sim": "GPU", "gpu": "GPU", "pinned": "GPU"},
     **{"xpu": "XPU", "xpu_pinned": "XPU", "ipu": "IPU", "undefined": "UNDEFINED"},
@@ -32,11 +30,6 @@ def backend_of(place: Any) -> str:
     if kind in ("pinned", "xpu_pinned") and current_flags().pinned_memory_as_cpu_backend:
         return "CPU"
     return _BACKEND_OF_PLACE.get(kind, kind)
-
-
-def bit(backend: str) -> int:
-    """The set that holds just this backend. UNDEFINED is the empty set."""
-    return (1 << codes.backend_code(backend)) >> 1
 
 
 def count_leading_zeros(bits: int) -> int:
@@ -64,66 +57,26 @@ def backend_bits(tensor: Any) -> int:
     '0b1100'
     """
     traits = checked_traits(tensor)
-    if traits.place is None:
-        return 0
-    backend = backend_of(traits.place)
-    has_dnn_library = backend == "GPU" or codes.is_plug_in(backend)
-    if has_dnn_library and traits.kind in ("dense", "dist") and traits.use_gpudnn:
-        return bit(backend) | bit("GPUDNN")
-    return bit(backend)
+    backend = backend_of(traits.place or "undefined")
+    use_gpudnn = traits.kind in ("dense", "dist") and traits.use_gpudnn
+    return kernel_dispatch.backend_set(backend, use_gpudnn, codes.backends(backend))
 
 
 def parse_named(
-    tensors: Sequence[tuple[str, Traits]],
-    backend: str = "UNDEFINED",
-    layout: str = "ALL_LAYOUT",
-    dtype: str = "undefined",
+    tensors: Sequence[tuple[str, Traits]], given: KernelKey = UNDEFINED_KEY
 ) -> ParsedKey:
-    """The key for these tensors. A backend, layout or dtype that is given overrides theirs."""
+    """The key for these tensors. Each part of `given` that is defined overrides theirs."""
     arguments = tuple(Argument(name, traits, backend_bits(traits)) for name, traits in tensors)
-
-    bits, gpudnn_disabled = 0, False
-    for argument in arguments:
-        bits |= argument.backend_bits
-        # One device tensor that does not offer GPUDNN rules it out for the whole call.
-        gpudnn_disabled |= _is_plain_device(argument.backend_bits)
-    if gpudnn_disabled:
-        bits &= ~bit("GPUDNN")
-    leading_zeros = count_leading_zeros(bits)
-
-    parsed = KernelKey(
-        codes.backend_name(codes.SET_WIDTH - leading_zeros),
-        max((traits.layout for _, traits in tensors), key=LAYOUTS.index, default="ALL_LAYOUT"),
-        _winning_dtype([traits.dtype for _, traits in tensors]),
+    backends = codes.backends(given.backend)
+    key, bits, gpudnn_disabled = kernel_dispatch.parse_key(
+        [(bits, traits.layout, traits.dtype) for _, traits, bits in arguments], backends
     )
-    given = KernelKey(backend, layout, dtype)
-    overrides = {
-        part: value
-        for part, value in given._asdict().items()
-        if value not in ("UNDEFINED", "ALL_LAYOUT", "undefined")
-    }
-    key = parsed._replace(**overrides)
-    bit_names = tuple(map(codes.backend_name, range(1, max(bits.bit_length(), 8) + 1)))
-    working = (bits, gpudnn_disabled, leading_zeros)
-    return ParsedKey(arguments, *working, key, _codes(key), bit_names, tuple(overrides))
-
-
-def _is_plain_device(bits: int) -> bool:
-    backend = codes.backend_name(bits.bit_length())
-    return bits == bit(backend) and (backend == "GPU" or codes.is_plug_in(backend))
-
-
-def _winning_dtype(seen: list[str]) -> str:
-    """The last tensor's dtype. The only promotion at this level is to complex."""
-    if "complex128" in seen or ("complex64" in seen and "float64" in seen):
-        return "complex128"
-    if "complex64" in seen:
-        return "complex64"
-    return seen[-1] if seen else "undefined"
-
-
-def _codes(key: KernelKey) -> tuple[int, int, int]:
-    return codes.backend_code(key.backend), LAYOUTS.index(key.layout), codes.DTYPES.index(key.dtype)
+    overrides = {part: its for part, its in given._asdict().items() if its not in UNDEFINED_KEY}
+    key = key._replace(**overrides)
+    numbers = backends.index(key.backend), LAYOUTS.index(key.layout), codes.DTYPES.index(key.dtype)
+    bit_names = tuple(backends[1 : max(bits.bit_length(), 8) + 1])
+    working = (bits, gpudnn_disabled, count_leading_zeros(bits))
+    return ParsedKey(arguments, *working, key, numbers, bit_names, tuple(overrides))
 
 
 def key_hash(backend: str, layout: str, dtype: Any) -> int:
@@ -132,15 +85,8 @@ def key_hash(backend: str, layout: str, dtype: Any) -> int:
     >>> ps.dispatch.key_hash("GPU", "NCHW", "float32")
     41475
     """
-    overrides = codes.checked_backend(backend), codes.checked_layout(layout)
-    return parse_named((), *overrides, codes.checked_dtype(dtype)).hash
-
-
-def representative(argument: Any) -> Traits | None:
-    """What an argument adds to the key. Of a list only the first element counts."""
-    if isinstance(argument, list | tuple) and not isinstance(argument, Traits):
-        return traits_of(argument[0]) if argument else None
-    return traits_of(argument)
+    parts = codes.checked_backend(backend), codes.checked_layout(layout), codes.checked_dtype(dtype)
+    return parse_named((), KernelKey(*parts)).hash
 
 
 def parse_key(*arguments: Any) -> ParsedKey:
@@ -149,8 +95,14 @@ def parse_key(*arguments: Any) -> ParsedKey:
     >>> print(ps.dispatch.parse_key(ps.empty(1, "float64", "sim"), ps.empty(1, "float32")).key)
     (GPUDNN, NCHW, float32)
     """
-    found = [(f"argument {i}", representative(value)) for i, value in enumerate(arguments)]
+    # Of a list, only the first element counts.
+    firsts = [next(iter(each), None) if is_list(each) else each for each in arguments]
+    found = [(f"argument {i}", traits_of(value)) for i, value in enumerate(firsts)]
     return parse_named([(name, traits) for name, traits in found if traits])
+
+
+def is_list(argument: Any) -> bool:
+    return isinstance(argument, list | tuple) and not isinstance(argument, Traits)
 
 
 def checked_traits(tensor: Any) -> Traits:

@@ -7,10 +7,10 @@ Parse...WithInputOrder.
 from typing import Any
 
 from phisim.dispatch import codes
-from phisim.dispatch.keys import backend_of, checked_traits
+from phisim.dispatch.keys import backend_of, checked_traits, is_list
 from phisim.errors import InvalidArgument, PreconditionNotMet
+from phisim.mechanisms.kernel_dispatch import BACKENDS
 from phisim.place import Place
-from phisim.plans.decision import Traits
 from phisim.tensors.kinds import traits_of
 
 
@@ -26,15 +26,13 @@ def parse_backend(*candidates: Any) -> str:
 
 def _backend_of_candidate(candidate: Any) -> str:
     if isinstance(candidate, str | Place):
-        is_backend = isinstance(candidate, str) and candidate in codes.BACKENDS
+        is_backend = isinstance(candidate, str) and candidate in BACKENDS
         return str(candidate) if is_backend else backend_of(candidate)
     traits = checked_traits(candidate)
     if traits.place is None:
         raise PreconditionNotMet("A tensor with no holder has no place, and so no backend.")
-    backend = backend_of(traits.place)
-    return (
-        "GPUDNN" if backend == "GPU" and traits.kind == "dense" and traits.use_gpudnn else backend
-    )
+    backend, offers_gpudnn = backend_of(traits.place), traits.kind == "dense" and traits.use_gpudnn
+    return "GPUDNN" if backend == "GPU" and offers_gpudnn else backend
 
 
 def parse_layout(*candidates: Any) -> str:
@@ -62,7 +60,7 @@ def parse_dtype(*candidates: Any) -> str:
 
 
 def _dtype_of_candidate(candidate: Any) -> str:
-    if isinstance(candidate, list | tuple) and not isinstance(candidate, Traits):
+    if is_list(candidate):
         seen = sorted({checked_traits(tensor).dtype for tensor in candidate})
         if len(seen) > 1:
             raise InvalidArgument(

@@ -9,10 +9,10 @@ from importlib import resources
 from typing import Any, TypeVar
 
 from phisim import dtypes as all_dtypes
-from phisim.arguments import brief, flag, one_of
+from phisim._support.arguments import brief, flag, one_of
 from phisim.dispatch import codes
 from phisim.errors import InvalidArgument
-from phisim.plans.decision import KernelKey
+from phisim.mechanisms.kernel_dispatch import KernelKey
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,8 +28,8 @@ class Kernel:
     skip_transform: tuple[str, ...] = ()
     transform_dtype: bool = False
     input_layout: str = "ALL_LAYOUT"
-    # phisim's own kernels follow any strides, and are reached only through their public calls.
-    built_in: bool = False
+    # In place of a function, one of phisim's own kernels has these. They follow any strides.
+    executors: tuple[str, ...] = ()
 
     def parameter_for(self, slot: int | str) -> str:
         """The name of the parameter that a position or a keyword fills."""
@@ -62,7 +62,7 @@ class Registry:
         return list(self.kernels.get(str(name), ()))
 
     def is_built_in(self, name: str) -> bool:
-        return any(kernel.built_in for kernel in self.kernels.get(name, {}).values())
+        return any(kernel.executors for kernel in self.kernels.get(name, {}).values())
 
     def __len__(self) -> int:
         return sum(map(len, self.kernels.values()))
@@ -170,22 +170,3 @@ def _parameters_after_context(function: Any) -> tuple[str, ...]:
 def _parameter_names(names: Any, what: str, known: list[str]) -> tuple[str, ...]:
     listed = names if isinstance(names, list | tuple | set) else [names]
     return tuple(one_of(name, f"Each name in {what}", known) for name in listed)
-
-
-def register_built_in(
-    names: Collection[str],
-    backends: Collection[str],
-    dtypes: Collection[str],
-    moves_data: bool = False,
-) -> Callable[[F], F]:
-    """Register one of phisim's own kernels. One that `moves_data` takes inputs from any place."""
-
-    def register(function: F) -> F:
-        kernel = Kernel(function, built_in=True, skip_transform=("*",) * moves_data)
-        for name in names:
-            for backend in backends:
-                for dtype in dtypes:
-                    _PHISIM.add(name, KernelKey(backend, "ALL_LAYOUT", dtype), kernel)
-        return function
-
-    return register

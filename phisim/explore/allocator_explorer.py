@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import integer
+from phisim._support.arguments import integer
 from phisim.dtypes import Array
 from phisim.errors import ResourceExhausted
 from phisim.explore import explorer as controls
 from phisim.explore.explorer import MOST_ELEMENTS, Explorer
-from phisim.kernels.create import tensor
 from phisim.memory.device import device
+from phisim.ops.create import tensor
 from phisim.tensors.dense import DenseTensor
 from phisim.trace.recorder import record
 from phisim.validation import validate

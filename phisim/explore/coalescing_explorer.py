@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import integer
+from phisim._support.arguments import integer
 from phisim.explore import explorer as controls
 from phisim.explore.explorer import MOST_ELEMENTS, Explorer, typed_integers
-from phisim.kernels.coalesce import coalesce
-from phisim.kernels.continuity import check_memory_continue
-from phisim.kernels.create import tensor
 from phisim.memory.device import device
+from phisim.ops.coalesce import coalesce
+from phisim.ops.continuity import check_memory_continue
+from phisim.ops.create import tensor
 from phisim.trace.events import ContinuityCheck
 from phisim.trace.recorder import record
 from phisim.validation import validate

@@ -9,8 +9,8 @@ from phisim.dispatch import DeviceContext, Registry, flags
 from phisim.dispatch.registry import register_kernel
 from phisim.explore import explorer as controls
 from phisim.explore.explorer import Explorer
-from phisim.kernels.call import call_kernel
-from phisim.kernels.create import tensor
+from phisim.ops.call_kernel import call_kernel
+from phisim.ops.create import tensor
 from phisim.tensors.dense import DenseTensor
 from phisim.trace.recorder import record
 from phisim.validation import validate

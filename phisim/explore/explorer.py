@@ -9,7 +9,7 @@ from typing import Any, Self
 import ipywidgets as widgets
 import traitlets
 
-from phisim.arguments import brief, one_of
+from phisim._support.arguments import brief, one_of
 from phisim.errors import Error, InvalidArgument
 from phisim.memory.device import default_gpu
 from phisim.views.choose import view_of

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import integer
+from phisim._support.arguments import integer
 from phisim.explore import explorer as controls
 from phisim.explore.explorer import MOST_ELEMENTS, Explorer, typed_integers
-from phisim.kernels.apply import multi_tensor_apply
-from phisim.kernels.create import tensor
-from phisim.kernels.functor import functor
+from phisim.functors.functor import functor
 from phisim.memory.device import default_gpu
+from phisim.ops.create import tensor
+from phisim.ops.multi_tensor import multi_tensor_apply
 from phisim.plans.audit import audit_launches
 from phisim.trace.events import Apply
 from phisim.trace.recorder import record

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import integer
+from phisim._support.arguments import integer
 from phisim.errors import OutOfRange
 from phisim.explore import explorer as controls
 from phisim.explore.explorer import MOST_ELEMENTS, Explorer, typed_integers
-from phisim.kernels.copying import copy
-from phisim.kernels.create import tensor
 from phisim.memory.device import device
+from phisim.ops.copying import copy
+from phisim.ops.create import tensor
 from phisim.trace.recorder import record
 from phisim.validation import validate
 from phisim.views.choose import view_of
@@ -51,7 +51,7 @@ class StridesExplorer(Explorer):
         src_view.name, dst_view.name = "src", "dst"
         for view in (src_view, dst_view):
             # A pool pads its blocks, so the holder may have room that the buffer does not.
-            if (end := view.meta.span[1] // itemsize) > length:
+            if (end := (view.offset + view.meta.high) // itemsize) > length:
                 raise OutOfRange(f"{view.label} reaches element {end - 1} of a buffer of {length}.")
         with record() as trace:
             copy(dst_view, src_view, settings.strategy)

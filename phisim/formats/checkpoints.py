@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.errors import Error, InvalidArgument
 from phisim.formats import kinds, outline
 from phisim.formats.nesting import LAYER, STATE

@@ -11,8 +11,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from phisim import words
-from phisim.arguments import brief
+from phisim._support import words
+from phisim._support.arguments import brief
 from phisim.errors import InvalidArgument
 
 # A syntax tree takes 270 times the memory of its text, so a larger file has to be strict JSON.

@@ -9,8 +9,8 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from phisim import files, words
-from phisim.arguments import brief, one_of, suggestion
+from phisim._support import files, words
+from phisim._support.arguments import brief, one_of, suggestion
 from phisim.errors import InvalidArgument, NotFound
 from phisim.formats import checkpoints, kinds, literals
 from phisim.formats.nesting import weights_in

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from phisim import words
+from phisim._support import words
 from phisim.errors import InvalidArgument
 from phisim.formats.shapes import is_array
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from phisim import words
+from phisim._support import words
 from phisim.formats import precision
 from phisim.formats.shapes import Tensor
 

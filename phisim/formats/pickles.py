@@ -16,7 +16,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
-from phisim import bulk, files, words
+from phisim._support import files, progress, words
 from phisim.errors import Error, InvalidArgument, ResourceExhausted
 from phisim.formats import kinds
 
@@ -47,7 +47,7 @@ def load(path: Any, wanted: str) -> Loaded:
             if (kind := kinds.kind_of(stream.peek(kinds.HEAD)[: kinds.HEAD])) != kinds.PICKLE:
                 cause = kind or "not a pickle of protocol 2 or later"
                 raise InvalidArgument(f"{path} is not {wanted}: it is {cause}.")
-            with bulk.progress("Reading", size, is_long) as report:
+            with progress.bar("Reading", size, is_long) as report:
                 screened = _Screened(stream, size, lambda: report(raw.tell()))
                 loaded = _PlainUnpickler(io.BufferedReader(screened, _PIECE)).load()
                 stream.read(1)  # At its end, gzip compares its checksum.

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from phisim.arguments import brief
+from phisim._support.arguments import brief
 from phisim.errors import InvalidArgument
 
 _SAFETENSORS_DTYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "C": "complex"}

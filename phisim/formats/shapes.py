@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phisim import words
-from phisim.arguments import brief
+from phisim._support import words
+from phisim._support.arguments import brief
 from phisim.errors import Error, InvalidArgument
 from phisim.formats import precision
 from phisim.plans.geometry import Shape, ceil_div, checked_shape

@@ -1,18 +1,18 @@
 """Devices: places that own a pool and streams."""
 
+import itertools
 import os
 from contextvars import ContextVar
 from typing import Any, NoReturn, Self
 
-from phisim.arguments import brief, integer
-from phisim.display import Displayable
+from phisim._support.arguments import brief, integer
+from phisim._support.display import Displayable
 from phisim.errors import InvalidArgument, PreconditionNotMet, Unavailable
-from phisim.interrupts import uninterrupted
-from phisim.memory import cuda, guard, reports
+from phisim.memory import cuda, reports
 from phisim.memory.gpu_stream import GpuQueue
 from phisim.memory.holder import Holder
 from phisim.memory.policies import AutoGrowthPool, NoPool
-from phisim.memory.pool import Pool, Stats
+from phisim.memory.pool import Pool, PoolBusy, Stats
 from phisim.memory.streams import Queue, SimulatedQueue
 from phisim.place import Place
 from phisim.trace import events, recorder
@@ -32,16 +32,23 @@ class Device(Place, Displayable):
 
     def __init__(self, place: Any, capacity: int | None = None, chunk_size: int = 0) -> None:
         super().__init__(place)
-        self.pool: Pool
         self._card = cuda.card(self.index) if self.kind == "gpu" else None
-        if self.kind != "cpu":
-            self.pool = AutoGrowthPool(self.alignment, chunk_size, capacity, source=self._card)
-        elif integer(chunk_size, "chunk_size", 0):
+        if self.kind == "cpu" and integer(chunk_size, "chunk_size", 0):
             raise InvalidArgument("'cpu' is not pooled, so it has no chunk_size. Use 'sim'.")
+        self.pool = self._new_pool(capacity, chunk_size)
+        self._queues: dict[int, Queue] = {
+            0: GpuQueue(self._card) if self._card else SimulatedQueue()
+        }
+        self._stream_numbers = itertools.count(1)
+
+    def _new_pool(self, capacity: int | None = None, chunk_size: int = 0) -> Pool:
+        pool: Pool
+        if self.kind == "cpu":
+            pool = NoPool(self.alignment, capacity, None)
         else:
-            self.pool = NoPool(self.alignment, capacity)
-        self.pool.place = self.name
-        self._queues: list[Queue] = [GpuQueue(self._card) if self._card else SimulatedQueue()]
+            pool = AutoGrowthPool(self.alignment, chunk_size, capacity, source=self._card)
+        pool.place = self.name
+        return pool
 
     @property
     def stats(self) -> Stats:
@@ -53,8 +60,10 @@ class Device(Place, Displayable):
     ) -> Holder:
         """A holder of at least `nbytes`, which goes back to the pool when nothing refers to it."""
         number = self.current_stream_number if stream is None else self.stream_number(stream)
-        with uninterrupted():  # Or the block could be left with nothing to free it.
-            return Holder.of_block(self, self.pool.allocate(nbytes, name, number))
+        try:
+            return Holder(self, 0, 0, self.pool).take_block(nbytes, name, number)
+        except PoolBusy:  # A signal handler that saves a checkpoint must still get memory.
+            return Holder(self, 0, 0, self._new_pool()).take_block(nbytes, name, number)
 
     def stream(self) -> "Stream":
         """A new stream."""
@@ -62,12 +71,9 @@ class Device(Place, Displayable):
             raise PreconditionNotMet(
                 f"Only a GPU has streams, and this is {self.name!r}. Use 'sim'."
             )
-        queue = GpuQueue(self._card, self._card.new_stream()) if self._card else SimulatedQueue()
-        return Stream(self, guard.run_now(self._add_queue, queue))
-
-    def _add_queue(self, queue: Queue) -> int:
-        self._queues.append(queue)
-        return len(self._queues) - 1
+        number, card = next(self._stream_numbers), self._card
+        self._queues[number] = GpuQueue(card, card.new_stream()) if card else SimulatedQueue()
+        return Stream(self, number)
 
     @property
     def default_stream(self) -> "Stream":
@@ -91,10 +97,10 @@ class Device(Place, Displayable):
     def synchronize(self, stream: "Stream | None" = None) -> None:
         """Wait until all streams, or one, have finished their work."""
         number = None if stream is None else self.stream_number(stream)
-        for queue in self._queues if number is None else [self._queues[number]]:
+        for queue in list(self._queues.values()) if number is None else [self._queues[number]]:
             queue.synchronize()
         if recorder.active:
-            guard.run_now(reports.introduce, self.pool)
+            self.pool.alone(reports.introduce, self.pool)
             recorder.emit(events.Synchronize, self.pool.id, number)
 
     def __repr__(self) -> str:
@@ -190,6 +196,24 @@ def as_device(place: Any) -> Device:
         return _shared_devices[place]
     fresh = Device(place)
     return _shared_devices.setdefault(fresh.name, fresh)
+
+
+def device_for(place: Any, stream: Any, current: Device | None) -> Device:
+    """Where to allocate. A place's name stands for the stream's or the tensor's own device."""
+    known = [
+        each for each in (getattr(stream, "device", None), current) if isinstance(each, Device)
+    ]
+    if not isinstance(place, Device):
+        place = next(
+            (each for each in known if place is None or each == place),
+            "cpu" if place is None else place,
+        )
+    device = as_device(place)
+    if stream is not None:
+        if not device.is_gpu:
+            raise PreconditionNotMet(f"Only a GPU has streams, and this is {device.name!r}.")
+        device.stream_number(stream)
+    return device
 
 
 def current_gpu_queue(place: str) -> GpuQueue | None:

@@ -1,12 +1,16 @@
-"""A holder owns a range of bytes. Tensors are views of holders."""
+"""A holder owns a range of bytes, and whatever needs those bytes refers to it.
+
+That is all there is to ownership. Tensors and exported arrays keep their holder alive. A holder
+keeps another library's buffer alive, or else gives its block back to a pool when it dies.
+"""
 
 import itertools
+import sys
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from phisim import words
+from phisim._support import words
 from phisim.errors import InvalidArgument
-from phisim.memory.lease import Lease
-from phisim.memory.pool import Allocation
+from phisim.memory.pool import Allocation, Pool
 from phisim.memory.ranges import Ranges
 
 if TYPE_CHECKING:
@@ -28,28 +32,30 @@ class Holder:
 
     # Whether the owner can move the bytes, so that `address` must be read anew for each call.
     can_move = False
+    _block: Allocation | None = None
 
     def __init__(
-        self, place: "Device", address: int, size: int, owner: Any, read_only: bool
+        self, place: "Device", address: int, size: int, owner: Any, read_only: bool = False
     ) -> None:
         self.id = next(_holder_ids)
-        self._place = place
-        self._address = address
-        self._size = size
-        self._owner = owner  # Whatever keeps the bytes alive.
+        self._place, self._address, self._size = place, address, size
+        self._owner = owner  # A pool, another library's buffer, or another holder.
         self._read_only = read_only
-        self._block: Allocation | None = None
         # Bytes that hold leftovers from earlier users of the memory, and so stay out of traces.
         self.unwritten = Ranges()
         # Padding beyond this counts as unwritten too, once a tensor reaches into it.
         self._tracked = size
 
-    @staticmethod
-    def of_block(device: "Device", block: Allocation) -> "Holder":
-        holder = Holder(device, block.address, block.size, Lease(device.pool, block), False)
-        holder._block, holder._tracked = block, block.requested
-        holder.unwritten.add(0, block.requested)
-        return holder
+    def take_block(self, nbytes: int, name: str | None, stream: int) -> Self:
+        """From the pool that owns it. The holder exists first, so Ctrl-C cannot orphan a block."""
+        block = self._block = self._owner.allocate_for(self, nbytes, name, stream)
+        self._address, self._size, self._tracked = block.address, block.size, block.requested
+        self.unwritten.add(0, block.requested)
+        return self
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if self._block and not is_finalizing() and isinstance(self._owner, Pool):
+            self._owner.free_soon(self._block)
 
     @property
     def place(self) -> "Device":
@@ -94,14 +100,14 @@ class Holder:
 
     def as_read_only(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _read_only=True)
+        twin.__dict__ = vars(self) | {"_owner": self, "_read_only": True}
         return twin
 
     def same_buffer_as(self, other: "Holder") -> bool:
         """Whether both stand for one buffer, as a writable and a read-only holder can."""
-        if self.id == other.id:
-            return True
-        return self.address == other.address != 0 and self.size == other.size
+        return self.id == other.id or (
+            self.address == other.address != 0 and self.size == other.size
+        )
 
     def note_write(self) -> None:
         """Tell the library that owns the bytes, if it keeps versions of its own."""

@@ -7,9 +7,10 @@ Addresses, and all of the pool's figures, stay as they are.
 
 import ctypes
 import mmap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
+from itertools import takewhile
 
-from phisim.memory.holes import Chunk, FreeList
+from phisim.mechanisms.best_fit import FreeList
 from phisim.plans.geometry import round_up
 
 # Fresh pages are slow to write, so this much freed memory is kept ready for reuse.
@@ -34,11 +35,13 @@ class IdlePages:
             self._by_chunk[rank] = max(idle - size, 0)
             self._total -= min(idle, size)
 
-    def give_back(self, chunks: Mapping[int, Chunk], free_lists: Iterable[FreeList]) -> None:
+    def give_back(self, address_of: Callable[[int], int], free_lists: Iterable[FreeList]) -> None:
         for free_list in free_lists:
-            for hole in free_list.by_size.irange((2 * mmap.PAGESIZE,)):
-                if self._by_chunk.get(hole.rank):
-                    _discard(chunks[hole.rank].address + hole.offset, hole.size)
+            for hole in takewhile(
+                lambda h: h.size >= 2 * mmap.PAGESIZE, reversed(free_list.by_size)
+            ):
+                if self._by_chunk.get(hole.chunk):
+                    _discard(address_of(hole.chunk) + hole.offset, hole.size)
         self._by_chunk, self._total = {}, 0
 
 

@@ -1,7 +1,6 @@
 """The rules that make one pool differ from another."""
 
-from phisim.arguments import flag, integer
-from phisim.memory.holes import FreeList, Hole
+from phisim._support.arguments import flag, integer
 from phisim.memory.pool import Allocation, Pool
 from phisim.memory.sources import ChunkSource
 from phisim.plans.geometry import round_up
@@ -24,6 +23,7 @@ class AutoGrowthPool(Pool):
     """
 
     policy = "auto-growth"
+    cuts_from_high_end = True
 
     def __init__(
         self,
@@ -49,9 +49,6 @@ class AutoGrowthPool(Pool):
 
     def _chunk_size_for(self, size: int) -> int:
         return max(size, self.chunk_size)
-
-    def _cut(self, hole: Hole, size: int) -> tuple[int, int]:
-        return hole.offset + hole.size - size, size
 
 
 class CachingPool(Pool):
@@ -92,12 +89,9 @@ class CachingPool(Pool):
 
     def adopt(self, found: ChunkInfo, blocks: list[BlockInfo], memory: object) -> list[Allocation]:
         """Take over a segment that is in use already. Its blocks come in address order."""
-        free_list = self._free_lists[found.stream, self.is_small_chunk(found.size)]
-        chunk = self._add_chunk(found.address, found.size, found.stream, free_list, memory)
-        ends = [0, *(block.offset + block.size for block in blocks)]
-        for end, start in zip(ends, [*(block.offset for block in blocks), found.size], strict=True):
-            if start > end:
-                free_list.add(chunk, end, start - end)
+        kind = found.stream, self.is_small_chunk(found.size)
+        chunk = self._add_chunk(found.address, found.size, found.stream, kind, memory)
+        self._find_holes(chunk, blocks)
         return [self._add_block(chunk, b.offset, b.size, b.requested, b.name) for b in blocks]
 
     def _rounded(self, nbytes: int) -> int:
@@ -107,11 +101,8 @@ class CachingPool(Pool):
         is_medium = self.SMALL < size < self.LARGE
         return round_up(max(size, self.chunk_size) if is_medium else size, self.PAGE)
 
-    def _cut(self, hole: Hole, size: int) -> tuple[int, int]:
-        return hole.offset, self.share_of_hole(size, hole.size)
-
-    def _free_list_for(self, size: int, stream: int) -> FreeList:
-        return self._free_lists[stream, size <= self.SMALL]
+    def _kind_of_hole(self, size: int, stream: int) -> tuple[int, bool]:
+        return stream, size <= self.SMALL
 
     def _rank(self, number: int, address: int) -> int:
         return address
@@ -121,16 +112,4 @@ class NoPool(Pool):
     """Paddle's CPU allocator: each request is a chunk of its own, and a free gives it back."""
 
     policy = "unpooled"
-
-    def __init__(self, alignment: int, capacity: int | None) -> None:
-        super().__init__(alignment, capacity, None)
-        self.release_on_free = True
-
-    def _rounded(self, nbytes: int) -> int:
-        return nbytes
-
-    def _chunk_size_for(self, size: int) -> int:
-        return size
-
-    def _cut(self, hole: Hole, size: int) -> tuple[int, int]:
-        return 0, size
+    release_on_free = True

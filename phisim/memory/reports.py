@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from phisim import words
+from phisim._support import words
 from phisim.errors import ResourceExhausted
-from phisim.memory.holes import Chunk, FreeList, Hole
+from phisim.mechanisms.best_fit import FreeList, Hole
 from phisim.trace import events, recorder
 from phisim.trace.events import BlockInfo, ChunkInfo, OutOfMemory, PoolState
 from phisim.trace.source import caller
@@ -19,14 +19,14 @@ def introduce(pool: "Pool") -> None:
         recorder.introduce(pool.id, lambda: state_of(pool))
 
 
-def reserved(pool: "Pool", chunk: Chunk) -> None:
+def reserved(pool: "Pool", chunk: ChunkInfo) -> None:
     if recorder.active:
-        recorder.emit(events.Reserve, pool.id, _chunk_info(chunk))
+        recorder.emit(events.Reserve, pool.id, chunk)
 
 
-def released(pool: "Pool", chunk: Chunk) -> None:
+def released(pool: "Pool", chunk: ChunkInfo) -> None:
     if recorder.active:
-        recorder.emit(events.Release, pool.id, _chunk_info(chunk))
+        recorder.emit(events.Release, pool.id, chunk)
 
 
 def allocated(pool: "Pool", block: "Allocation", hole: Hole) -> None:
@@ -41,11 +41,8 @@ def freed(pool: "Pool", block: "Allocation", hole: Hole | None) -> None:
 
 def state_of(pool: "Pool") -> PoolState:
     settings = (pool.place, pool.policy, pool.alignment, pool.capacity)
-    return PoolState(caller(), pool.id, *settings, tuple(chunk_infos(pool)), tuple(_in_use(pool)))
-
-
-def chunk_infos(pool: "Pool") -> list[ChunkInfo]:
-    return [_chunk_info(chunk) for chunk in pool._chunks.values()]
+    chunks = tuple([chunk.info for chunk in pool._chunks.values()])
+    return PoolState(caller(), pool.id, *settings, chunks, tuple(_in_use(pool)))
 
 
 def block_infos(pool: "Pool") -> list[BlockInfo]:
@@ -59,14 +56,10 @@ def _in_use(pool: "Pool") -> list[BlockInfo]:
 
 def _holes(pool: "Pool") -> list[BlockInfo]:
     return [
-        BlockInfo(pool._chunks[hole.rank].number, hole.offset, hole.size, 0, None, "free")
+        BlockInfo(pool._chunks[hole.chunk].info.number, hole.offset, hole.size, 0, None, "free")
         for free_list in pool._free_lists.values()
         for hole in free_list.by_size
     ]
-
-
-def _chunk_info(chunk: Chunk) -> ChunkInfo:
-    return ChunkInfo(chunk.number, chunk.address, chunk.size, chunk.stream)
 
 
 def _block_info(block: "Allocation", state: str) -> BlockInfo:
@@ -74,7 +67,7 @@ def _block_info(block: "Allocation", state: str) -> BlockInfo:
 
 
 def out_of_memory(
-    pool: "Pool", name: str | None, requested: int, size: int, free_list: FreeList
+    pool: "Pool", name: str | None, requested: int, size: int, stream: int, free_list: FreeList
 ) -> ResourceExhausted:
     state, holes = state_of(pool), _holes(pool)
     unreserved = None if pool.capacity is None else pool.capacity - pool.reserved
@@ -90,6 +83,7 @@ def out_of_memory(
         largest_hole=free_list.by_size[-1].size if free_list.by_size else 0,
         unreserved=unreserved,
         pins=tuple(sorted(pins or state.blocks, key=lambda block: -block.size)),
+        stream=stream,
     )
     recorder.add(report)
     error = ResourceExhausted(_explain(pool, report), Trace([state, report], "memory"))

@@ -56,5 +56,5 @@ def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | Non
     return np.ndarray(shape, dtype, _ALL_MEMORY, address - 1, byte_strides)
 
 
-def bytes_at(address: int, nbytes: int) -> memoryview:
-    return _ALL_MEMORY[address - 1 : address - 1 + nbytes]
+def memcpy(dst: int, src: int, nbytes: int) -> None:
+    _ALL_MEMORY[dst - 1 : dst - 1 + nbytes] = _ALL_MEMORY[src - 1 : src - 1 + nbytes]

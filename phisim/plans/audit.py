@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from phisim import words
-from phisim.arguments import flag
-from phisim.display import Displayable
+from phisim._support import words
+from phisim._support.arguments import flag
+from phisim._support.display import Displayable
 from phisim.plans import launches
 from phisim.plans.launches import LaunchPlan, plan_launches
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from phisim.display import Displayable
+from phisim._support.display import Displayable
+from phisim.mechanisms.kernel_dispatch import KernelKey, Lookup
 
 
 class Traits(NamedTuple):
@@ -20,21 +21,6 @@ class Traits(NamedTuple):
     use_gpudnn: bool = True
     contiguous: bool = True
     rank: int = 1
-
-
-class KernelKey(NamedTuple):
-    """What a kernel is registered under.
-
-    >>> print(ps.dispatch.KernelKey("CPU", "NCHW", "float32"))
-    (CPU, NCHW, float32)
-    """
-
-    backend: str
-    layout: str
-    dtype: str
-
-    def __str__(self) -> str:
-        return f"({self.backend}, {self.layout}, {self.dtype})"
 
 
 class Argument(NamedTuple):
@@ -67,14 +53,6 @@ class ParsedKey:
         return backend + (layout << 8) + (dtype << 12)
 
 
-class Lookup(NamedTuple):
-    """One rung of the ladder."""
-
-    key: KernelKey
-    found: bool
-    rung: str  # "strided", "gpudnn", "backend", "custom" or "cpu fallback"
-
-
 class Transform(NamedTuple):
     """One change that an input needs before the kernel can take it."""
 
@@ -104,6 +82,8 @@ class Decision(Displayable):
     context: str | None = None
     # The custom device that became the current one while the key was parsed.
     device_switch: str | None = None
+    # For a call of one of phisim's own kernels: "stepwise", "numpy", "numba" or "cuda".
+    executor: str | None = None
 
     @property
     def key(self) -> KernelKey:
@@ -135,5 +115,6 @@ class Decision(Displayable):
         lines += [f"{t.argument}: {t.kind}, {t.before} -> {t.after}" for t in self.transforms[:10]]
         if len(self.transforms) > 10:
             lines.append(f"and {len(self.transforms) - 10:,} more transforms")
-        lines.append(f"runs on {self.context}" if self.kernel else "no kernel")
+        by = f", by the {self.executor} executor" if self.executor else ""
+        lines.append(f"runs on {self.context}{by}" if self.kernel else "no kernel")
         return "\n  ".join(lines)

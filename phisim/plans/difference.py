@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phisim import words
-from phisim.display import Displayable
+from phisim._support import words
+from phisim._support.display import Displayable
 from phisim.dtypes import Array
 from phisim.plans.geometry import Shape, ceil_div
 

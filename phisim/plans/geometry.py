@@ -1,14 +1,14 @@
 """Arithmetic on shapes and strides. Strides count elements unless a name says bytes."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from phisim.arguments import LARGEST, integer, integers
+from phisim._support.arguments import LARGEST, integer, integers
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
+from phisim.mechanisms.dense_tensor import calc_strides
 
 MAX_RANK = 9
 Shape = tuple[int, ...]
@@ -44,25 +44,6 @@ def checked_axis(axis: Any, rank: int) -> int:
     if rank == 0:
         raise InvalidArgument("A rank-0 tensor has no axis.")
     return integer(axis, f"The axis of a rank-{rank} tensor", -rank, rank - 1) % rank
-
-
-def calc_strides(shape: Sequence[int]) -> Shape:
-    """Row-major strides. Like Paddle, a shape with no elements gets itself as its strides.
-
-    >>> calc_strides((2, 3, 4)), calc_strides((2, 0, 3))
-    ((12, 4, 1), (2, 0, 3))
-    """
-    if math.prod(shape) <= 0:
-        return tuple(shape)
-    return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
-
-
-def reach(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
-    """The bytes [low, high) that a layout spans, measured from its element (0, 0, ...)."""
-    if 0 in shape:
-        return 0, 0
-    spans = [(n - 1) * stride * itemsize for n, stride in zip(shape, strides, strict=True)]
-    return sum(s for s in spans if s < 0), sum(s for s in spans if s > 0) + itemsize
 
 
 def is_row_major(shape: Shape, strides: Shape) -> bool:

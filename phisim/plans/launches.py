@@ -1,23 +1,19 @@
-"""The multi-tensor planner: tensors are cut into chunks, and chunks are grouped into launches.
-
-One block of threads handles one chunk. A launch tells its blocks what to do through a table that
-is passed by value, so the table is small: `max_tensors` slots and `max_chunks` blocks. The planner
-fills it in order, and launches when either part is full or the list ends.
-"""
+"""The plan of a multi-tensor call: the tables of mechanisms/multi_tensor_apply.py, kept."""
 
 import operator
-from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from phisim import words
-from phisim.arguments import LARGEST, brief, integer
-from phisim.display import Displayable
+from phisim._support import words
+from phisim._support.arguments import LARGEST, brief, integer
+from phisim._support.display import Displayable
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
+from phisim.mechanisms.multi_tensor_apply import Table, decode, fill_tables
 from phisim.plans.geometry import round_up
 
 CHUNK_SIZE, MAX_TENSORS, MAX_CHUNKS, BLOCK_DIM = 65536, 160, 780, 512
@@ -59,7 +55,7 @@ class LaunchPlan(Displayable):
     @cached_property
     def offsets(self) -> Array:
         """Where each tensor starts if all lie in one flat buffer, and where the last one ends."""
-        return _running_total(np.array(self.lengths, np.int64))
+        return _running_total(np.fromiter(self.lengths, np.int64, len(self.lengths)))
 
     @cached_property
     def first_block(self) -> Array:
@@ -71,28 +67,28 @@ class LaunchPlan(Displayable):
         """The number of blocks in all launches."""
         return int(self.first_block[-1])
 
+    def tables(self) -> Iterator[Table]:
+        return fill_tables(self.lengths, self.chunk_size, self.max_tensors, self.max_chunks)
+
     @cached_property
     def launches(self) -> tuple["Launch", ...]:
         """The launches, each as full as its table allows."""
-        first_block: list[int] = self.first_block.tolist()
-        table = (self.first_block, self.offsets, self.chunk_size)
-        launches = []
-        tensor = block = 0  # The tensor in slot 0, and the first block not yet launched.
-        while block < first_block[-1]:
-            end_tensor = min(tensor + self.max_tensors, len(self.lengths))
-            end_block = first_block[end_tensor]
-            reason = "end of list" if end_tensor == len(self.lengths) else "tensor slots full"
-
-            if end_block - block >= self.max_chunks:
-                end_block = block + self.max_chunks
-                end_tensor = bisect_left(first_block, end_block, tensor, end_tensor)
-                reason = "block slots full"
-
-            if end_block > block:  # A table of nothing but empty tensors is not worth a launch.
-                launches.append(Launch(tensor, end_tensor, block, end_block, reason, table))
-            # A tensor that is cut off stays, as slot 0 of the next table.
-            tensor = end_tensor - 1 if end_block < first_block[end_tensor] else end_tensor
-            block = end_block
+        launches, start_block = [], 0
+        for table in self.tables():
+            grid, end_tensor_id = (
+                len(table.chunk_ids),
+                table.start_tensor_id + len(table.offsets) - 1,
+            )
+            reason = "end of list" if end_tensor_id == len(self.lengths) else "tensor slots full"
+            reason = "block slots full" if grid == self.max_chunks else reason
+            narrow = table._replace(
+                offsets=self.offsets[table.start_tensor_id : end_tensor_id + 1],
+                tensor_ids=_read_only(np.fromiter(table.tensor_ids, np.uint16, grid)),
+                chunk_ids=_read_only(np.fromiter(table.chunk_ids, np.uint16, grid)),
+            )
+            where = table.start_tensor_id, end_tensor_id, start_block, start_block + grid
+            launches.append(Launch(*where, reason, narrow, self.chunk_size))
+            start_block += grid
         return tuple(launches)
 
     @cached_property
@@ -101,10 +97,8 @@ class LaunchPlan(Displayable):
         return self.first_blocks(self.block_count)
 
     def first_blocks(self, count: int) -> Array:
-        table = (self.first_block, self.offsets, self.chunk_size)
-        return Launch(
-            0, len(self.lengths), 0, min(integer(count, "count", 0), self.block_count), "", table
-        ).blocks
+        rows = [launch.blocks for launch in self.launches if launch.start_block < count]
+        return _read_only(np.concatenate([np.zeros((0, 4), np.int64), *rows])[:count])
 
     def table_bytes(self, pointer_lists: int | None = None) -> int:
         """The size of Paddle's table: for a flat buffer, or for that many lists of pointers."""
@@ -140,7 +134,8 @@ class Launch:
     start_block: int
     end_block: int
     reason: str
-    _plan: tuple[Array, Array, int]  # The plan's first_block, offsets and chunk_size.
+    table: Table
+    chunk_size: int
 
     @property
     def grid(self) -> int:
@@ -150,39 +145,28 @@ class Launch:
     @property
     def start_chunk_id(self) -> int:
         """How many chunks of the tensor in slot 0 went in earlier launches."""
-        return self.start_block - int(self._plan[0][self.start_tensor_id])
+        return self.table.start_chunk_id
 
     @property
     def offsets(self) -> Array:
         """Where each slot's tensor starts, and where the last one ends."""
-        return self._plan[1][self.start_tensor_id : self.end_tensor_id + 1]
+        return np.asarray(self.table.offsets)
 
     @property
     def tensor_ids(self) -> Array:
         """Each block's slot."""
-        slots = self.end_tensor_id - self.start_tensor_id
-        return (self.blocks[:, 0] - self.start_tensor_id).astype(np.min_scalar_type(slots))
+        return np.asarray(self.table.tensor_ids, np.min_scalar_type(len(self.offsets) - 1))
 
     @property
     def chunk_ids(self) -> Array:
         """Each block's chunk within its tensor; for slot 0, counted from `start_chunk_id`."""
-        carried = np.where(self.tensor_ids == 0, self.start_chunk_id, 0)
-        stored: Array = (self.blocks[:, 1] - carried).astype(np.uint16)
-        return stored
+        return np.asarray(self.table.chunk_ids)
 
     @property
     def blocks(self) -> Array:
         """What each block works out: int64 rows of (tensor_id, chunk_id, ptr_offset, size)."""
-        first_block, offsets, chunk_size = self._plan
-        bounds = first_block[self.start_tensor_id : self.end_tensor_id + 1]
-        blocks_per_slot = np.diff(bounds.clip(self.start_block, self.end_block))
-        tensor_id = np.repeat(np.arange(self.start_tensor_id, self.end_tensor_id), blocks_per_slot)
-        chunk_id = np.arange(self.start_block, self.end_block) - first_block[tensor_id]
-        ptr_offset = offsets[tensor_id] + chunk_id * chunk_size
-        size = np.minimum(chunk_size, offsets[tensor_id + 1] - ptr_offset)
-        rows = np.stack([tensor_id, chunk_id, ptr_offset, size], axis=1, dtype=np.int64)
-        rows.flags.writeable = False
-        return rows
+        wide = self.table._replace(tensor_ids=self.table.tensor_ids.astype(np.int64))
+        return _read_only(np.stack(decode(wide, np.arange(self.grid), self.chunk_size), axis=1))
 
     def __repr__(self) -> str:
         return (
@@ -192,9 +176,12 @@ class Launch:
 
 
 def _running_total(values: Array) -> Array:
-    totals = np.concatenate([np.zeros(1, np.int64), np.cumsum(values)])
-    totals.flags.writeable = False  # Plans are shared, and kernels trust these numbers.
-    return totals
+    return _read_only(np.concatenate([np.zeros(1, np.int64), np.cumsum(values)]))
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False  # Plans are shared, and kernels trust these numbers.
+    return array
 
 
 def plan_launches(

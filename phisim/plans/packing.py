@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 
-from phisim import words
-from phisim.arguments import integer, integers
-from phisim.display import Displayable
-from phisim.plans.geometry import round_up
+from phisim._support import words
+from phisim._support.arguments import integer, integers
+from phisim._support.display import Displayable
+from phisim.mechanisms.check_memory_continue import slot_lengths, slot_offsets
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +27,7 @@ class Packing(Displayable):
     @cached_property
     def byte_offsets(self) -> tuple[int, ...]:
         """Where each slot starts."""
-        return tuple(start * self.itemsize for start in accumulate(self.slots, initial=0))[:-1]
+        return tuple(slot_offsets(self.slots, self.itemsize))
 
     @property
     def numel(self) -> int:
@@ -69,5 +68,4 @@ def plan_packing(
     lengths = integers(lengths, "lengths", 0)
     itemsize, alignment = integer(itemsize, "itemsize", 1), integer(alignment, "alignment", 1)
     size = itemsize if size_of_dtype is None else integer(size_of_dtype, "size_of_dtype", 1)
-    slots = tuple([round_up(length * size, alignment) // size for length in lengths])
-    return Packing(lengths, slots, itemsize, alignment)
+    return Packing(lengths, tuple(slot_lengths(lengths, size, alignment)), itemsize, alignment)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from phisim.arguments import brief
+from phisim._support.arguments import brief
 from phisim.errors import InvalidArgument
 from phisim.plans.audit import Audit, audit_of
 from phisim.plans.launches import BLOCK_DIM, CHUNK_SIZE, LaunchPlan

@@ -1,8 +1,9 @@
 """A functor as plain data: the straight-line arithmetic that is done on every element."""
 
 from collections.abc import Container, Iterable
-from functools import lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 COMPARISONS = frozenset(("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"))
 # No standard fixes the last bit of these, so each maths library has its own.
@@ -57,12 +58,16 @@ class Program(NamedTuple):
                 needed.update(self.steps[number].inputs)
         return sorted(needed)
 
+    def can_be_compiled(self) -> bool:
+        """Numba's kernels borrow NumPy's loops for `exp` and its like, if those need no GIL."""
+        if any(step.dtype.startswith("complex") for step in self.steps):
+            return False  # Only NumPy does their arithmetic in full.
+        borrowed = {step.dtype for step in self.steps if step.op in TRANSCENDENTAL}
+        return "bfloat16" not in borrowed and (
+            not borrowed or hasattr(np.ufunc, "_get_strided_loop")
+        )
+
     def lists_read(self) -> frozenset[int]:
         """The lists whose old values matter. One that is only overwritten is not among them."""
-        return _lists_read(self)
-
-
-@lru_cache(maxsize=256)
-def _lists_read(program: Program) -> frozenset[int]:
-    steps = [program.steps[number] for number in program.steps_needed()]
-    return frozenset(step.operands[0] for step in steps if step.op == "load")
+        steps = [self.steps[number] for number in self.steps_needed()]
+        return frozenset(step.operands[0] for step in steps if step.op == "load")

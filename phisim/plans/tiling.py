@@ -1,9 +1,7 @@
-"""Tiles: an order of runs that is kind to the cache on both sides of a copy.
+"""Choosing tiles for `walk_tiles` in mechanisms/strided_memcpy.py, and jumping about in them.
 
-A merged walk writes in address order, so in a transposition every read lands on another cache
-line, which is evicted before its other elements are wanted. A tiled walk sees the copy as a matrix:
-down its rows the source is adjacent, and along its columns the destination is. It finishes a
-rectangle of that matrix before it moves on.
+A tiled walk sees a copy as planes of a matrix. Down its rows the source is adjacent, and along its
+columns the destination is.
 """
 
 import math
@@ -12,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.plans.loops import Loop
+from phisim.mechanisms.strided_memcpy import Loop
 
 CACHE_LINE = 64
 # Memory is fastest in long stretches, so short loops are chained until they make one.
@@ -30,10 +28,14 @@ class Tile(NamedTuple):
     row_loops: int
     column_loops: int
 
-    def matrix(self, loops: tuple[Loop, ...]) -> tuple[int, int]:
+    def parts_of(self, loops: tuple[Loop, ...]) -> tuple[tuple[Loop, ...], ...]:
+        """The loops that count planes, rows and columns."""
+        rows, columns = -self.row_loops - self.column_loops, -self.column_loops
+        return loops[:rows], loops[rows:columns], loops[columns:]
+
+    def matrix(self, loops: tuple[Loop, ...]) -> tuple[int, ...]:
         """How many rows and columns there are to be tiled."""
-        trips = [loop.trips for loop in loops[-self.row_loops - self.column_loops :]]
-        return math.prod(trips[: self.row_loops]), math.prod(trips[self.row_loops :])
+        return tuple(math.prod(loop.trips for loop in part) for part in self.parts_of(loops)[1:])
 
 
 def choose_tiles(

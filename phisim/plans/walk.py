@@ -1,25 +1,26 @@
-"""Stride walks: the order in which a strided copy moves its bytes.
+"""The plan of a strided copy: the loops of mechanisms/strided_memcpy.py, for one pair of layouts.
 
-A walk is a nest of loops around one memcpy. Each loop has a count, and the bytes by which it
-advances the source and the destination. One memcpy is a *run*. The loops are all that is stored,
-so a walk over a billion elements is as small as one over ten.
+The loops are all that is stored, so a walk over a billion elements is as small as one over ten.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from phisim import words
-from phisim.arguments import integer, one_of
-from phisim.display import Displayable
+from phisim._support import words
+from phisim._support.arguments import integer, one_of
+from phisim._support.display import Displayable
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
-from phisim.hashing import Hashed
-from phisim.plans.geometry import Shape, calc_strides, checked_axis, checked_shape, checked_strides
-from phisim.plans.loops import Loop, merge_loops
+from phisim.mechanisms import strided_memcpy
+from phisim.mechanisms.dense_tensor import calc_strides
+from phisim.mechanisms.strided_memcpy import Loop, Position, innermost_as_run, merge_loops
+from phisim.plans.geometry import Shape, checked_axis, checked_shape, checked_strides
 from phisim.plans.tiling import Tile, choose_gpu_tiles, choose_tiles, position_in_tiles
 
 STRATEGIES = ("auto", "rows", "merged", "tiled")
@@ -60,6 +61,18 @@ class Walk(Displayable):
         """The bytes that it moves."""
         return len(self) * self.run_bytes
 
+    def first_run(self, src: int, dst: int) -> Position:
+        return src + self.src_origin + self.src_shift, dst + self.dst_origin + self.dst_shift
+
+    def follow(self, src: int = 0, dst: int = 0) -> Iterator[Position]:
+        """Where each run starts, in order, for tensors at these addresses."""
+        if self.tile is None:
+            yield from strided_memcpy.walk(self.loops, *self.first_run(src, dst))
+            return
+        planes, rows, columns = self.tile.parts_of(self.loops)
+        for plane in strided_memcpy.walk(planes, *self.first_run(src, dst)):
+            yield from strided_memcpy.walk_tiles(rows, columns, *self.tile[:2], *plane)
+
     def runs(self, start: int = 0, stop: int | None = None) -> Array:
         """Runs `start` to `stop`, as int64 rows of (src byte offset, dst byte offset, bytes)."""
         stop = len(self) if stop is None else integer(stop, "stop")
@@ -69,12 +82,15 @@ class Walk(Displayable):
                 f"{len(numbers):,} runs are too many to list at once. "
                 f"Ask for at most {MOST_RUNS_AT_ONCE:,} with runs(start, stop)."
             )
-        return self.runs_at(np.arange(numbers.start, numbers.stop, dtype=np.int64))
+        if numbers.start:
+            return self.runs_at(np.arange(numbers.start, numbers.stop, dtype=np.int64))
+        rows = ((*run, self.run_bytes) for run in islice(self.follow(), len(numbers)))
+        return np.fromiter(rows, np.dtype((np.int64, 3)), len(numbers))
 
     def runs_at(self, numbers: Array) -> Array:
-        """The runs with these numbers. A run's number is an odometer with a wheel for each loop."""
+        """Jump to some runs, as a picture of a long walk must. A run's number is an odometer."""
         rows = np.empty((len(numbers), 3), np.int64)
-        rows[:] = self.src_origin + self.src_shift, self.dst_origin + self.dst_shift, self.run_bytes
+        rows[:] = *self.first_run(0, 0), self.run_bytes
         if self.tile and len(numbers):
             numbers = position_in_tiles(numbers, self.loops, self.tile)
         for loop in reversed(self.loops):
@@ -86,23 +102,12 @@ class Walk(Displayable):
     def starting_at(self, src_origin: int, dst_origin: int) -> "Walk":
         return replace(self, src_origin=src_origin, dst_origin=dst_origin)
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        # Back ends look a walk up on every call, and hashing it afresh would outlast a tiny copy.
-        return hash((self.loops, self.run_bytes, self.src_origin, self.dst_origin))
-
     def __repr__(self) -> str:
         tiles = f", in {self.tile.rows} x {self.tile.columns} tiles" if self.tile else ""
         return (
             f"<Walk {self.strategy!r} over {self.shape}: "
             f"{words.count(len(self), 'run')} of {words.size(self.run_bytes)}{tiles}>"
         )
-
-
-Walks = Hashed[Walk]  # The walks of one call.
 
 
 def plan_copy(
@@ -141,24 +146,17 @@ def make_walk(
     request = (shape, src, dst, itemsize)
     loops = [Loop(n, s * itemsize, d * itemsize) for n, s, d in zip(shape, src, dst, strict=True)]
     if strategy == "rows":
-        return Walk(*request, "rows", *_innermost_as_run(loops, itemsize))
+        return Walk(*request, "rows", *innermost_as_run(loops, itemsize))
 
-    loops, src_shift, dst_shift = merge_loops(loops)
-    outer, run_bytes = _innermost_as_run(loops, itemsize)
+    loops, shifts = ([Loop(0, 0, 0), Loop(1, 0, 0)], (0, 0)) if 0 in shape else merge_loops(loops)
+    outer, run_bytes = innermost_as_run(loops, itemsize)
     tile = None
     if strategy != "merged":
         choose = choose_gpu_tiles if on_gpu else choose_tiles
         outer, tile = choose(outer, run_bytes, only_if_it_pays=strategy == "auto")
     if strategy == "auto":
         strategy = "tiled" if tile else "merged"
-    return Walk(*request, strategy, outer, run_bytes, tile, src_shift, dst_shift)
-
-
-def _innermost_as_run(loops: list[Loop], itemsize: int) -> tuple[tuple[Loop, ...], int]:
-    """The innermost loop is one memcpy if its elements are neighbours on both sides."""
-    if loops and (loops[-1].trips <= 1 or loops[-1].src_step == loops[-1].dst_step == itemsize):
-        return tuple(loops[:-1]), loops[-1].trips * itemsize
-    return tuple(loops), itemsize
+    return Walk(*request, strategy, outer, run_bytes, tile, *shifts)
 
 
 def plan_copy_with_axis(src_shape: Any, dst_shape: Any, axis: int, itemsize: int = 4) -> Walk:

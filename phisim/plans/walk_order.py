@@ -5,8 +5,8 @@ from collections import OrderedDict
 import numpy as np
 
 from phisim.dtypes import Array
+from phisim.mechanisms.strided_memcpy import Loop
 from phisim.plans.geometry import memory_order
-from phisim.plans.loops import Loop
 from phisim.plans.tiling import CACHE_LINE, number_in_tiles, position_in_tiles
 from phisim.plans.walk import Walk, make_walk
 

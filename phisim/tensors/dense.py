@@ -1,70 +1,134 @@
-"""DenseTensor: storage, plus views, levels of detail and export."""
+"""DenseTensor: a meta, an offset and a LoD, over a holder that other tensors may share.
 
-from collections.abc import Iterator, Mapping
+Its calls are those of Paddle's dense_tensor.inl, and their rules are in mechanisms/dense_tensor.py.
+Each changes the tensor only when nothing can fail any more, so one that raises changes nothing.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from phisim import dtypes, words
-from phisim.arguments import brief, integer, optional_name
-from phisim.display import Displayable
-from phisim.dtypes import Array
-from phisim.errors import InvalidArgument, OutOfRange
-from phisim.plans.geometry import (
-    Shape,
-    calc_strides,
-    ceil_div,
-    checked_axis,
-    checked_shape,
-    checked_strides,
-)
+from phisim import dtypes
+from phisim._support import words
+from phisim._support.arguments import brief, flag, integer, one_of, optional_name
+from phisim._support.display import Displayable
+from phisim.dtypes import Array, DType
+from phisim.errors import InvalidArgument, OutOfRange, PreconditionNotMet
+from phisim.mechanisms import dense_tensor
+from phisim.mechanisms.kernel_dispatch import LAYOUTS
+from phisim.memory.device import Device, Stream, device_for
+from phisim.memory.holder import Holder
+from phisim.plans.geometry import Shape, ceil_div, checked_axis, checked_shape, checked_strides
 from phisim.tensors import export, host_copies, indexing
 from phisim.tensors import lod as lods
-from phisim.tensors.meta import Meta, VersionCounter
-from phisim.tensors.storage import TensorStorage
+from phisim.tensors.meta import Meta, Region, meta_of
+from phisim.trace import events, recorder
+from phisim.trace.events import TensorInfo
 
 MOST_PIECES = 1_000_000
 _LONGEST_VIEW_NAME = 48
+_ids = itertools.count()  # For tensors and for their counters.
 
 
-class DenseTensor(TensorStorage, Displayable):
+class VersionCounter:
+    """Counts in-place writes, so that autograd can tell that a saved tensor has changed."""
+
+    __slots__ = ("id", "writes")
+
+    def __init__(self) -> None:
+        self.id, self.writes = next(_ids), 0
+
+    @property
+    def version(self) -> int:
+        return self.writes % 2**32
+
+
+class DenseTensor(Displayable):
     """Dims, strides, a dtype and an offset, over a holder that other tensors may share.
 
     This constructor makes a tensor with no memory, as Paddle's does. `ps.tensor`, `ps.empty` and
     `ps.wrap` make one that has some.
 
-    >>> x = ps.tensor(np.arange(6, dtype="float32").reshape(2, 3), name="x")
+    >>> x = ps.empty((2, 3), "float32", ps.device("sim"), name="x")
+    >>> x.name, x.shape, x.strides, x.offset, x.dtype, x.layout, x.place, x.use_gpudnn
+    ('x', (2, 3), (3, 1), 0, dtype('float32'), 'NCHW', Device('sim'), True)
+    >>> x.numel, x.nbytes, x.memory_size, x.is_contiguous, x.is_initialized, x.has_pointer
+    (6, 24, 256, True, True, True)
+    >>> x.data() == x.address == x.holder.address
+    True
     >>> x[:, 1:]
-    <DenseTensor 'x[:, 1:]' float32[2, 2] on cpu, strides (3, 1), offset 4 B>
+    <DenseTensor 'x[:, 1:]' float32[2, 2] on sim, strides (3, 1), offset 4 B>
     """
 
-    __slots__ = ("_mem_desc", "storage_properties")
+    __slots__ = (
+        *("__weakref__", "_counter", "_follow", "_holder", "_id", "_info", "_lod", "_mem_desc"),
+        *("_meta", "_name", "_offset", "_region", "storage_properties"),
+    )
 
     def __init__(
         self, dtype: Any = "float32", *, shape: Any = None, lod: Any = (), name: str | None = None
     ) -> None:
-        meta = Meta(dtype=dtypes.checked_name(dtype), lod=lods.as_lod(lod))
-        self._start(meta, optional_name(name), None)
+        meta = meta_of((), (), dtypes.checked_name(dtype), "").replace(has_dims=False)
+        self._start(None, 0, meta, optional_name(name), None, lods.as_lod(lod))
         if shape is not None:
             self._meta = self._resized(shape)
         self._report("new")
 
     @classmethod
-    def of(cls, meta: Meta, name: str | None = None, counter: VersionCounter | None = None) -> Self:
-        """A tensor with this metadata, made without any event."""
+    def of(
+        cls,
+        holder: Holder | None,
+        offset: int,
+        meta: Meta,
+        name: str | None = None,
+        counter: VersionCounter | None = None,
+        lod: lods.LoD = (),
+    ) -> Self:
+        """A tensor of these parts, made without any event."""
         tensor = cls.__new__(cls)
-        tensor._start(meta, name, counter)
+        tensor._start(holder, offset, meta, name, counter, lod)
         return tensor
 
-    def _start(self, meta: Meta, name: str | None, counter: VersionCounter | None) -> None:
-        super().__init__(meta, name, counter)
+    def _start(
+        self, holder: Holder | None, offset: int, meta: Meta, name: Any, counter: Any, lod: lods.LoD
+    ) -> None:
+        self._id, self._lod = next(_ids), lod
+        self._name: str | None = name
+        self._counter: VersionCounter = counter or VersionCounter()
+        self._set(holder, offset, meta)
+        # For ps.wrap of a tensor that can swap its storage: it brings this one up to date.
+        self._follow: Callable[[DenseTensor], None] | None = None
         self._mem_desc: dict[str, Any] | None = None
         # What a device other than oneDNN keeps about this tensor's format, if anything.
         self.storage_properties: object = None
 
+    def _set(self, holder: Holder | None, offset: int, meta: Meta) -> None:
+        place, read_only = (holder.place.name, holder.read_only) if holder else ("", False)
+        if meta.place != place or meta.read_only != read_only:
+            meta = meta.replace(place=place, read_only=read_only)
+        self._region: Region | None = None
+        self._info: TensorInfo | None = None
+        self._holder, self._offset, self._meta = holder, offset, meta
+
+    def _change(
+        self, action: str, holder: Holder | None, offset: int, meta: Meta, *about: Any
+    ) -> Self:
+        before = self._holder, self._offset, self._meta  # So that a free follows its cause's event.
+        self._set(holder, offset, meta)
+        if before[:2] != (holder, offset) or not before[2].same_elements_as(meta):
+            self._follow = None
+        self._report(action, *about)
+        return self
+
+    def _describe(self, action: str, other: "DenseTensor | None" = None, **changes: Any) -> Self:
+        return self._change(action, self.holder, self.offset, self.meta.replace(**changes), other)
+
     def __copy__(self) -> Self:
         """Paddle's copy constructor: the same holder, metadata and version counter."""
-        twin = self.of(self.meta, self._name, self._counter)
+        twin = self.of(self.holder, self.offset, self.meta, self._name, self._counter, self._lod)
         twin._mem_desc, twin.storage_properties = self._mem_desc, self.storage_properties
         twin._report("copy", self)
         return twin
@@ -75,13 +139,365 @@ class DenseTensor(TensorStorage, Displayable):
             "copied. Save x.numpy(), or copy it with ps.tensor(x, x.place)."
         )
 
+    # Reading.
+
+    @property
+    def meta(self) -> Meta:
+        if self._follow:
+            self._follow(self)
+        return self._meta
+
+    @property
+    def holder(self) -> Holder | None:
+        """What owns the bytes, or None."""
+        if self._follow:
+            self._follow(self)
+        return self._holder
+
+    @property
+    def offset(self) -> int:
+        """In bytes, from the start of the holder."""
+        if self._follow:
+            self._follow(self)
+        return self._offset
+
+    @property
+    def name(self) -> str | None:
+        """What messages and pictures call it."""
+        return self._name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._name, self._info = optional_name(name), None
+
+    @property
+    def label(self) -> str:
+        """How a message refers to this tensor."""
+        return "the tensor" if self._name is None else repr(self._name)
+
+    @property
+    def shape(self) -> Shape | None:
+        """The dims, or None until they are set."""
+        return self.meta.shape if self.meta.has_dims else None
+
+    @property
+    def strides(self) -> Shape | None:
+        """In elements."""
+        return self.meta.strides if self.meta.has_dims else None
+
+    @property
+    def dtype(self) -> DType:
+        """A NumPy dtype."""
+        return dtypes.named(self.meta.dtype)
+
+    @property
+    def layout(self) -> str:
+        """A tag such as "NCHW", which only dispatch reads."""
+        return self.meta.layout
+
+    @property
+    def place(self) -> Device | None:
+        """The holder's device, or None."""
+        return self.holder.place if self.holder else None
+
+    @property
+    def address(self) -> int:
+        """Of the element (0, 0, ...)."""
+        return self._allocated_holder().address + self.offset
+
+    @property
+    def numel(self) -> int:
+        """The number of elements."""
+        return self.meta.numel
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the elements, without gaps or padding."""
+        return self.meta.nbytes
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Paddle's strict test: exactly the row-major strides, even on a size-1 axis."""
+        return self.meta.is_contiguous
+
+    @property
+    def is_initialized(self) -> bool:
+        """Whether there is a holder, even one of 0 bytes."""
+        return self.holder is not None
+
+    @property
+    def has_pointer(self) -> bool:
+        """Paddle's `initialized()`: there is a holder, and it has bytes."""
+        return self.holder is not None and self.holder.address != 0
+
+    @property
+    def memory_size(self) -> int:
+        """Bytes from the offset to the end of the holder."""
+        return dense_tensor.memory_size(self.holder.size, self.offset) if self.holder else 0
+
+    @property
+    def version(self) -> int:
+        """How many in-place writes its counter has seen, modulo 2**32."""
+        return self._counter.version
+
+    @property
+    def version_counter(self) -> VersionCounter:
+        """The counter itself, which other tensors may share."""
+        return self._counter
+
+    def check_memory_size(self) -> None:
+        """Raise unless every element lies inside the holder."""
+        holder = self._allocated_holder()
+        if span := _span_outside(holder, self.offset, self.meta):
+            raise PreconditionNotMet(
+                f"{self.label} is {words.typed_shape(self.meta.dtype, self.shape)} at offset "
+                f"{self.offset}, which needs {span} of a holder that has {holder.size:,}. "
+                "Call mutable_data() to allocate enough."
+            )
+
+    def data(self) -> int:
+        """The address, after `check_memory_size`."""
+        self.check_memory_size()
+        return self.address
+
+    def region(self) -> Region:
+        """Where the elements are, after every check that a kernel needs before it touches them."""
+        if self._region:
+            return self._region
+        address, meta, holder = self.data(), self.meta, self._allocated_holder()
+        if not meta.has_dims or min(meta.shape, default=0) < 0:
+            raise PreconditionNotMet(f"{self.label} has dims {self.shape}. Set them with resize().")
+        if meta.numel and address % meta.alignment:
+            raise InvalidArgument(
+                f"{self.label} is misaligned: {meta.dtype} elements cannot start at byte "
+                f"{self.offset} of its holder."
+            )
+        holder.track_up_to(self.offset + meta.high)
+        region = Region(address, meta, holder)
+        if not holder.can_move:
+            self._region = region
+        return region
+
+    def _allocated_holder(self) -> Holder:
+        holder = self.holder
+        if holder is None:
+            raise PreconditionNotMet(f"{self.label} has no holder yet. Call mutable_data(place).")
+        return holder
+
+    # Metadata. As in Paddle, the setters neither check the holder nor convert the data.
+
+    def resize(self, shape: Any) -> Self:
+        """Set the dims, with row-major strides. It never allocates.
+
+        >>> x = ps.empty(6).resize((2, 3)).set_strides((1, 2)).set_layout("NHWC")
+        >>> x.set_type("int32").set_offset(4).check_memory_size()  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        phisim.errors.PreconditionNotMet: ... needs bytes 4 to 28 of a holder that has 24. ...
+        """
+        return self._change("resize", self.holder, self.offset, self._resized(shape))
+
+    def _resized(self, shape: Any) -> Meta:
+        # Paddle lets -1 stand for a size that is not known yet.
+        meta, shape = self.meta, checked_shape(shape, low=-(2**31))
+        if shape == self.shape:
+            return meta
+        if not meta.is_contiguous:
+            raise InvalidArgument(
+                f"{self.label} has strides {meta.strides}, so it is not contiguous and cannot be "
+                f"resized from {meta.shape} to {shape}. Use ps.contiguous(x) first."
+            )
+        return meta.contiguous(shape)
+
+    def set_strides(self, strides: Any) -> Self:
+        """Set the strides, in elements."""
+        if self.shape is None:
+            raise PreconditionNotMet(f"{self.label} has no dims yet. Set them with resize().")
+        return self._describe("set_strides", strides=checked_strides(strides, self.shape))
+
+    def set_offset(self, offset: int) -> Self:
+        """Set the offset, in bytes."""
+        return self._change("set_offset", self.holder, integer(offset, "offset", 0), self.meta)
+
+    def set_type(self, dtype: Any) -> Self:
+        """Read the same bytes as another dtype."""
+        return self._describe("set_type", dtype=dtypes.checked_name(dtype))
+
+    def set_layout(self, layout: str) -> Self:
+        """Set the layout tag. No element moves."""
+        return self._describe("set_layout", layout=one_of(layout, "layout", LAYOUTS))
+
+    @property
+    def use_gpudnn(self) -> bool:
+        """Whether dispatch may pick a cuDNN kernel for it. It can be set."""
+        return self.meta.use_gpudnn
+
+    @use_gpudnn.setter
+    def use_gpudnn(self, allowed: bool) -> None:
+        self._describe("use_gpudnn", use_gpudnn=flag(allowed, "use_gpudnn"))
+
+    # Allocation.
+
+    def mutable_data(
+        self,
+        place: Any = None,
+        dtype: Any = None,
+        requested_size: int = 0,
+        *,
+        shape: Any = None,
+        stream: Stream | None = None,
+    ) -> int:
+        """Make sure that there is enough memory on `place`, and return the address.
+
+        The holder is kept if it is on that place (and stream) and large enough. Otherwise it is
+        replaced, and the contents are **not** copied. `shape` resizes first.
+
+        >>> x = ps.DenseTensor("float32", shape=(5, 3))
+        >>> first = x.mutable_data("sim")
+        >>> x.mutable_data(shape=(2,)) == first, x.mutable_data(shape=(500,)) == first
+        (True, False)
+        """
+        meta = self.meta if shape is None else self._resized(shape)
+        if dtype is not None:
+            meta = meta.replace(dtype=dtypes.checked_name(dtype))
+        if min(meta.shape, default=0) < 0:
+            raise PreconditionNotMet(
+                f"{self.label} has dims {meta.shape}: resize() it to real sizes."
+            )
+        device, holder = device_for(place, stream, self.place), self.holder
+        wanted = max(
+            meta.nbytes, integer(requested_size, "requested_size", 0), meta.high - meta.low
+        )
+        reason = self._why_replace_holder(device, stream, meta.low, wanted)
+        if reason is None:
+            self._change("mutable_data", holder, self.offset, meta, None, "keeps its holder")
+            return self.address
+        note = f"gets a new holder, as {reason}" + "; its contents are not copied" * bool(holder)
+        del holder
+        # The old holder goes last, so that running out of memory loses nothing.
+        fresh = device.allocate(wanted, self._name, stream)
+        return self._change("mutable_data", fresh, -meta.low, meta, None, note).address
+
+    def _why_replace_holder(
+        self, device: Device, stream: Stream | None, low: int, wanted: int
+    ) -> str | None:
+        holder, start = self.holder, self.offset + low
+        # By identity, since two devices of one name are equal but have a pool each.
+        place, size = (id(holder.place), holder.size * (start >= 0)) if holder else (None, 0)
+        reason = dense_tensor.why_replace_holder(place, size, max(start, 0), id(device), wanted)
+        if reason == "no holder" or holder is None:
+            return "it had no holder"
+        if reason == "another place":
+            return f"its holder was on {'another ' * (holder.place == device)}{holder.place}"
+        if stream is not None and not holder.belongs_to(stream):
+            return "its holder belonged to another stream"
+        left, needed = words.size(self.memory_size), words.size(wanted)
+        return reason and f"its holder had {left} left of {needed} needed"
+
+    def clear(self) -> None:
+        """Let go of the holder, and zero the offset."""
+        self._change("clear", None, 0, self.meta)
+
+    def move_memory_holder(self) -> Holder | None:
+        """Hand the holder to the caller. The offset stays."""
+        holder = self.holder
+        self._change("move_memory_holder", None, self.offset, self.meta)
+        return holder
+
+    def reset_holder(self, holder: Holder) -> Self:
+        """Look at other bytes through the same metadata. The offset stays.
+
+        >>> x, y = ps.tensor([1.0]), ps.tensor([2.0])
+        >>> x.reset_holder(y.move_memory_holder()).numpy(), y.holder
+        (array([2.]), None)
+        >>> y.reset_holder_with_type(x.holder, "uint8").clear()
+        """
+        return self._with_holder("reset_holder", self.meta, holder)
+
+    def reset_holder_with_type(self, holder: Holder, dtype: Any) -> Self:
+        """`reset_holder` and `set_type` as one step."""
+        meta = self.meta.replace(dtype=dtypes.checked_name(dtype))
+        return self._with_holder("reset_holder_with_type", meta, holder)
+
+    def _with_holder(self, action: str, meta: Meta, holder: Any) -> Self:
+        if not isinstance(holder, Holder):
+            raise InvalidArgument(
+                f"{action} needs a holder, such as y.holder or dev.allocate(n), not"
+                f" {brief(holder)}. To drop the holder, call clear()."
+            )
+        if span := _span_outside(holder, self.offset, meta):
+            raise InvalidArgument(
+                f"{self.label} needs {span}, counting its offset of {self.offset}, but the new"
+                f" holder has {holder.size:,}."
+            )
+        return self._change(action, holder, self.offset, meta)
+
+    # Sharing.
+
+    def share_buffer_with(self, src: "DenseTensor", only_buffer: bool = False) -> Self:
+        """Take src's holder; also its offset and dtype, unless `only_buffer`. Never its dims.
+
+        >>> src, x = ps.tensor([1, 2, 3]), ps.DenseTensor(shape=2)
+        >>> x.share_buffer_with(src[1:]).numpy(), x.is_shared_buffer_with(src)
+        (array([2, 3]), True)
+        """
+        holder, offset, meta = _tensor(src).holder, self.offset, self.meta
+        if not flag(only_buffer, "only_buffer"):
+            offset, meta = src.offset, meta.replace(dtype=src.meta.dtype)
+        return self._change("share_buffer_with", holder, offset, meta, src)
+
+    def share_data_with(self, src: "DenseTensor") -> Self:
+        """Become the same view as src, except for the LoD and the version counter.
+
+        >>> src = ps.empty((3, 2), "int8").set_lod([[0, 3]])
+        >>> x = ps.DenseTensor()
+        >>> x.share_data_with(src).lod, x.share_data_no_check_with(src).lod
+        ([], [[0, 3]])
+        >>> ps.DenseTensor().share_data_type_with(src).dtype
+        dtype('int8')
+        """
+        _tensor(src).check_memory_size()
+        return self._change("share_data_with", src.holder, src.offset, src.meta, src)
+
+    def share_data_no_check_with(self, src: "DenseTensor") -> Self:
+        """Take src's holder, if it has one, and all its metadata, the LoD included."""
+        if _tensor(src).numel < 0 or src.layout == "ALL_LAYOUT":
+            raise InvalidArgument(f"{src.label} has no valid metadata: {src.shape}, {src.layout}.")
+        self._lod = src._lod
+        return self._change("share_data_no_check_with", src.holder, src.offset, src.meta, src)
+
+    def share_data_type_with(self, src: "DenseTensor") -> Self:
+        """Take src's dtype, and nothing else."""
+        return self._describe("share_data_type_with", src, dtype=_tensor(src).meta.dtype)
+
+    def share_inplace_version_counter_with(self, src: "DenseTensor") -> Self:
+        """Take src's version counter, and nothing else."""
+        self._counter = _tensor(src)._counter
+        return self._describe("share_inplace_version_counter_with", src)
+
+    def is_shared_buffer_with(self, src: "DenseTensor") -> bool:
+        """Whether both have the same holder. Whether their elements overlap is not asked."""
+        mine, theirs = self.holder, _tensor(src).holder
+        return mine is not None and theirs is not None and mine.same_buffer_as(theirs)
+
+    def bump_version(self) -> None:
+        """Count one in-place write. Kernels do this for the tensors that they write.
+
+        >>> x, y = ps.empty(1), ps.empty(1)
+        >>> y.share_inplace_version_counter_with(x).bump_version()
+        >>> x.version, x.version_counter is y.version_counter
+        (1, True)
+        """
+        self._counter.writes += 1
+        if recorder.active:
+            recorder.emit(events.VersionChange, (self._name,), (self._counter.id,), (self.version,))
+
     # Views as in NumPy. They share the version counter, so that a write to one shows in all.
 
     def __getitem__(self, key: Any) -> Self:
-        shape, strides = self._layout()
-        shape, strides, skipped = indexing.index(shape, strides, key, self.label)
+        meta = self.region().meta
+        shape, strides, skipped = indexing.index(meta.shape, meta.strides, key, self.label)
         suffix = indexing.spell(key) if self._name else ""
-        return self._view("index", suffix, shape, strides, skipped * self.meta.itemsize)
+        return self._view("index", suffix, shape, strides, skipped * meta.itemsize)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise InvalidArgument(
@@ -106,9 +522,9 @@ class DenseTensor(TensorStorage, Displayable):
         >>> x.transpose(0, 2, 1).strides, x.T.shape
         ((12, 1, 4), (4, 3, 2))
         """
-        shape, strides = self._layout()
-        order = indexing.permutation(axes, len(shape))
-        shape, strides = tuple(shape[a] for a in order), tuple(strides[a] for a in order)
+        meta = self.region().meta
+        order = indexing.permutation(axes, len(meta.shape))
+        shape, strides = (tuple([each[a] for a in order]) for each in (meta.shape, meta.strides))
         return self._view("transpose", ".T", shape, strides, 0)
 
     @property
@@ -125,25 +541,22 @@ class DenseTensor(TensorStorage, Displayable):
         self.check_memory_size()
         shape = checked_shape(shape)
         strides, shift = checked_strides(strides, shape), integer(byte_offset, "byte_offset")
-        meta = self.meta._replace(shape=shape, strides=strides, offset=self.offset + shift)
+        meta = self.meta.replace(shape=shape, strides=strides, has_dims=True)
         holder = self._allocated_holder()
-        if not meta.fits_in(holder):
-            start, end = meta.span
+        if span := _span_outside(holder, self.offset + shift, meta):
             raise OutOfRange(
-                f"Shape {shape} with strides {strides} would reach bytes {start:,} to {end:,}, "
+                f"Shape {shape} with strides {strides} would reach {span}, "
                 f"but the holder of {self.label} has bytes 0 to {holder.size:,}."
             )
-        if shift % dtypes.named(meta.dtype).alignment:
+        if shift % meta.alignment:
             raise InvalidArgument(f"byte_offset {shift} would misalign the {meta.dtype} elements.")
         return self._view("as_strided", ".view", shape, strides, shift)
 
-    def _layout(self) -> tuple[Shape, Shape]:
-        form = self.region()[1]
-        return form.shape, form.strides
-
     def _view(self, action: str, suffix: str, shape: Shape, strides: Shape, shift: int) -> Self:
-        meta = self.meta._replace(shape=shape, strides=strides, offset=self.offset + shift, lod=())
-        view = self.of(meta, self._name_with(suffix), self._counter)
+        meta = self.meta.replace(shape=shape, strides=strides, has_dims=True)
+        view = self.of(
+            self.holder, self.offset + shift, meta, self._name_with(suffix), self._counter
+        )
         view._report(action, self)
         return view
 
@@ -162,31 +575,27 @@ class DenseTensor(TensorStorage, Displayable):
         >>> rows.shape, rows.offset, rows.version_counter is x.version_counter
         ((2, 3), 12, False)
         """
-        self.check_memory_size()
-        meta = self.meta
-        shape, strides = meta.shape or (), meta.strides or ()
-        axis = checked_axis(axis, len(shape))
+        (axis, size), meta, holder = self._axis_and_size(axis), self.meta, self._allocated_holder()
         begin, end = integer(begin, "begin"), integer(end, "end")
-        if begin < 0 or end > shape[axis]:
+        if begin < 0 or end > size:
             raise OutOfRange(
-                f"Cannot slice {begin} to {end} from {self.label}: axis {axis} has size"
-                f" {shape[axis]}."
+                f"Cannot slice {begin} to {end} from {self.label}: axis {axis} has size {size}."
             )
         if begin > end:
             raise InvalidArgument(f"A slice cannot begin at {begin}, after its end at {end}.")
 
-        cut = (*shape[:axis], end - begin, *shape[axis + 1 :])
-        one_row = shape[0] == 1
-        piece = meta._replace(shape=cut, lod=meta.lod if one_row and cut == shape else ())
-        if 0 in cut or (meta.is_contiguous and axis == 0):
-            piece = piece._replace(strides=calc_strides(cut))
+        shape, offset = dense_tensor.slice_axis(
+            meta.shape, meta.strides, self.offset, meta.itemsize, axis, begin, end
+        )
+        is_contiguous = 0 in shape or (meta.is_contiguous and axis == 0)
+        piece = meta.contiguous(shape) if is_contiguous else meta.replace(shape=shape)
         if begin == end:
-            piece = piece._replace(holder=self._allocated_holder().place.allocate(0), offset=0)
-        elif meta.numel:
-            piece = piece._replace(offset=meta.offset + begin * strides[axis] * meta.itemsize)
-
+            holder, offset = holder.place.allocate(0), 0
+        elif not meta.numel:
+            offset = self.offset
         name = self._name_with(f"[{':, ' * axis}{begin}:{end}]")
-        view = self.of(piece, name, self._counter if one_row else None)
+        view = self.of(holder, offset, piece, name, self._counter if meta.shape[0] == 1 else None)
+        view._lod = self._lod if meta.shape[0] == 1 and shape == meta.shape else ()
         view._report("slice", self)
         return view
 
@@ -200,36 +609,35 @@ class DenseTensor(TensorStorage, Displayable):
         axis, size = self._axis_and_size(axis)
         if integer(split_size, "split_size") < 0:
             raise OutOfRange(f"split_size cannot be negative, and is {split_size}.")
-        step = split_size or max(size, 1)
-        begins = range(0, max(size, 1), step)
-        integer(len(begins), "The number of pieces", high=MOST_PIECES)
-        return [self.slice(begin, min(begin + step, size), axis) for begin in begins]
+        integer(ceil_div(size, split_size or 2**62), "The number of pieces", high=MOST_PIECES)
+        return [self.slice(*piece, axis) for piece in dense_tensor.split(size, split_size)]
 
     def chunk(self, chunks: int, axis: int = 0) -> list[Self]:
         """At most `chunks` slices of equal size along an axis. The last may be shorter."""
         axis, size = self._axis_and_size(axis)
         if integer(chunks, "chunks") < 0:
             raise OutOfRange(f"chunks cannot be negative, and is {chunks}.")
-        return self.split(ceil_div(size, integer(chunks, "chunks", 1)), axis)
+        return self.split(dense_tensor.chunk_split_size(size, integer(chunks, "chunks", 1)), axis)
 
     def _axis_and_size(self, axis: int) -> tuple[int, int]:
         self.check_memory_size()
-        shape = self.shape or ()
-        axis = checked_axis(axis, len(shape))
-        return axis, shape[axis]
+        axis = checked_axis(axis, len(self.meta.shape))
+        return axis, self.meta.shape[axis]
 
     # Levels of detail.
 
     @property
     def lod(self) -> list[list[int]]:
         """For each level, the offsets at which its sequences start, and then their end."""
-        return [list(level) for level in self.meta.lod]
+        return [list(level) for level in self._lod]
 
     def set_lod(self, lod: Any) -> Self:
         """Store the LoD. As in Paddle it is not checked here, but it is whenever it is used."""
-        return self._change("set_lod", self.meta._replace(lod=lods.as_lod(lod)))
+        self._lod = lods.as_lod(lod)
+        return self._describe("set_lod")
 
-    def mutable_lod(self) -> Any:
+    @contextmanager
+    def mutable_lod(self) -> Iterator[list[list[int]]]:
         """Paddle's way to edit a LoD in place.
 
         >>> x = ps.empty((5, 3), "float32").set_lod([[0, 2]])
@@ -238,20 +646,22 @@ class DenseTensor(TensorStorage, Displayable):
         >>> x.sequence_lengths()
         [[2, 3]]
         """
-        return lods.editing(self.lod, self.set_lod)
+        lod = self.lod
+        yield lod
+        self.set_lod(lod)
 
     def check_lod(self) -> None:
         """Raise unless the LoD's offsets add up, level by level, to this tensor's rows."""
-        lods.check(self.meta.lod, self.shape[0] if self.shape else None, self.label)
+        lods.check(self._lod, self.shape[0] if self.shape else None, self.label)
 
     @property
     def num_levels(self) -> int:
         """How many levels the LoD has."""
-        return len(self.meta.lod)
+        return len(self._lod)
 
     def num_elements(self, level: int = 0) -> int:
         """The number of sequences at a level."""
-        offsets = lods.checked_level(self.meta.lod, level, self.label)
+        offsets = lods.checked_level(self._lod, level, self.label)
         self.check_lod()
         return len(offsets) - 1
 
@@ -262,13 +672,13 @@ class DenseTensor(TensorStorage, Displayable):
             raise InvalidArgument(
                 f"Level {level} has {count} sequences, so there is no number {element}."
             )
-        offsets = self.meta.lod[level]
+        offsets = self._lod[level]
         return offsets[element], offsets[element + 1]
 
     def sequence_lengths(self) -> list[list[int]]:
         """The LoD as lengths, level by level."""
         self.check_lod()
-        return lods.sequence_lengths(self.meta.lod)
+        return lods.sequence_lengths(self._lod)
 
     def sequence(self, element: int, level: int = 0) -> Self:
         """The rows of one sequence, as a view.
@@ -278,10 +688,9 @@ class DenseTensor(TensorStorage, Displayable):
         >>> x.num_levels, x.num_elements(), x.lod_element(0, 1), x.sequence(1).numpy()
         (1, 2, (2, 5), array([3, 4, 5]))
         """
-        start, end = self.lod_element(level, element)
-        for offsets in self.meta.lod[level + 1 :]:
-            start, end = offsets[start], offsets[end]
-        return self[start:end]
+        self.lod_element(level, element)  # It checks both numbers.
+        begin, end = dense_tensor.sequence_rows(self._lod, level, element)
+        return self[begin:end]
 
     # oneDNN's memory descriptor.
 
@@ -304,13 +713,13 @@ class DenseTensor(TensorStorage, Displayable):
                 f"{self.label} already carries another device's storage properties."
             )
         self._mem_desc = dict(descriptor)
-        return self._change("set_mem_desc", self.meta._replace(layout="ONEDNN"))
+        return self._describe("set_mem_desc", layout="ONEDNN")
 
     # Export.
 
     def numpy(self) -> Array:
         """The elements: a view of them on "cpu", and a copy from any other place."""
-        array = export.to_numpy(self.region(), self._allocated_holder())
+        array = export.to_numpy(self.region())
         host_copies.note_copy(self.region(), array)
         return array
 
@@ -326,24 +735,54 @@ class DenseTensor(TensorStorage, Displayable):
         return np.array(self.peek() if copy else self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return export.to_dlpack(self.region(), self._allocated_holder(), options)
+        return export.to_dlpack(self.region(), options)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self.holder is None or self.holder.place.kind != "gpu":
             raise AttributeError("__cuda_array_interface__")
-        return export.cuda_array_interface(self.region(), self.holder)
+        return export.cuda_array_interface(self.region())
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.dlpack_device(self._allocated_holder().place)
 
     def __repr__(self) -> str:
-        meta = self.meta
-        name = "" if self._name is None else f" {self._name!r}"
-        where = f" on {meta.holder.place}" if meta.holder else " with no holder"
-        parts = [f"DenseTensor{name} {words.typed_shape(meta.dtype, meta.shape)}{where}"]
+        meta, name = self.meta, "" if self._name is None else f" {self._name!r}"
+        parts = [f"DenseTensor{name} {meta}"]
         parts += [f"strides {meta.strides}"] * (not meta.is_contiguous)
-        parts += [f"offset {meta.offset:,} B"] * (meta.offset != 0)
+        parts += [f"offset {self.offset:,} B"] * (self.offset != 0)
         parts += [f"version {self.version}"] * (self.version != 0)
-        parts += [words.count(len(meta.lod), "LoD level")] * bool(meta.lod)
+        parts += [words.count(len(self._lod), "LoD level")] * bool(self._lod)
         return f"<{', '.join(parts)}>"
+
+    # Recording.
+
+    def _report(self, action: str, other: "DenseTensor | None" = None, note: str = "") -> None:
+        if recorder.active:
+            other_info = None if other is None else other.info()
+            recorder.emit(events.TensorChange, action, self.info(), other_info, note)
+
+    def info(self) -> TensorInfo:
+        """This tensor as plain data."""
+        if self._region and self._info and self._info.version == self._counter.writes:
+            return self._info
+        meta, holder = self.meta, self.holder
+        memory: tuple[Any, ...] = (None, 0, 0, None, None, 0)
+        if holder:
+            memory = (holder.id, holder.address, holder.size, holder.place.name, *holder.position)
+        layout = (self.shape, self.strides, meta.dtype, meta.itemsize, self._offset, self._lod)
+        counted = (self._counter.id, self.version)
+        self._info = TensorInfo._make((self._id, self._name, *layout, *counted, *memory, None))
+        return self._info
+
+
+def _span_outside(holder: Holder, offset: int, meta: Meta) -> str | None:
+    """The bytes that such a tensor would need, in words, if the holder does not have them all."""
+    start, end = offset + meta.low, offset + meta.high
+    return None if start >= 0 and end <= holder.size else f"bytes {start:,} to {end:,}"
+
+
+def _tensor(src: Any) -> DenseTensor:
+    if not isinstance(src, DenseTensor):
+        raise InvalidArgument(f"Expected a DenseTensor, not {brief(src)}. Use ps.wrap(array).")
+    return src

@@ -7,14 +7,14 @@ from contextvars import ContextVar
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.tensors.form import Region, cells_of
+from phisim.tensors.meta import Region
 
 
 class HostCopy:
     """An array that a kernel was given, and what the kernel has really written since."""
 
     def __init__(self, region: Region, array: Array) -> None:
-        self.address, self.form, self.holder = region
+        self.address, self.meta, self.holder = region
         self.array, self.as_given = array, array.tobytes()
         self.written: list[Region] = []
 
@@ -22,20 +22,15 @@ class HostCopy:
         """Whether the array has changed in an element that the tensor was not then given."""
         if self.array.tobytes() == self.as_given:
             return False
-        regions = [(self.address, self.form, None), *self.written]
-        start = min(address + form.low for address, form, _ in regions)
-        is_lost = np.zeros(max(address + form.high for address, form, _ in regions) - start, bool)
+        regions = [(self.address, self.meta, None), *self.written]
+        start = min(address + meta.low for address, meta, _ in regions)
+        is_lost = np.zeros(max(address + meta.high for address, meta, _ in regions) - start, bool)
         now, before = (np.frombuffer(b, np.uint8) for b in (self.array.tobytes(), self.as_given))
-        mine = np.ndarray(
-            (*self.form.shape, self.form.itemsize),
-            bool,
-            is_lost,
-            self.address - start,
-            (*self.form.byte_strides, 1),
-        )
-        mine[...] = (now != before).reshape(mine.shape)
-        for address, form, _ in self.written:
-            cells_of(is_lost, address - start, form, 1)[...] = False
+        mine = self.meta.cells_in(is_lost, self.address - start, 1)
+        changed = (now != before).reshape(*self.meta.shape, -1)
+        mine[...] = changed.any(tuple(a for a, n in enumerate(mine.shape) if n == 1), keepdims=True)
+        for address, meta, _ in self.written:
+            meta.cells_in(is_lost, address - start, 1)[...] = False
         return bool(is_lost.any())
 
 
@@ -53,8 +48,8 @@ def watching() -> Iterator[list[HostCopy]]:
 
 
 def note_copy(region: Region, array: Array) -> None:
-    copies, form = _copies.get(), region[1]
-    if copies is not None and form.place != "cpu" and form.numel and not form.read_only:
+    copies, meta = _copies.get(), region.meta
+    if copies is not None and meta.place != "cpu" and meta.numel and not meta.read_only:
         copies.append(HostCopy(region, array))
 
 
@@ -62,5 +57,5 @@ def note_writes(regions: Iterable[Region]) -> None:
     if copies := _copies.get():
         for region in regions:
             for copy in copies:
-                if copy.holder is region[2] and region[1].numel:
+                if copy.holder is region.owner and region.meta.numel:
                     copy.written.append(region)

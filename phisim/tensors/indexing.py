@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import brief, integers
+from phisim._support.arguments import brief, integers
 from phisim.errors import InvalidArgument, OutOfRange
 from phisim.plans.geometry import Shape, checked_axis, checked_shape
 

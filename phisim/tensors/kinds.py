@@ -4,11 +4,10 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from phisim.arguments import brief, integer, integers
+from phisim._support.arguments import brief, integer, integers
 from phisim.errors import InvalidArgument
 from phisim.memory.device import as_device
 from phisim.plans.decision import Traits
-from phisim.plans.geometry import is_row_major
 from phisim.tensors.adapters import adapter_of, as_dense
 from phisim.tensors.dense import DenseTensor
 
@@ -22,7 +21,7 @@ class _AroundValues:
         self.values = as_dense(values, "values")
 
     def traits(self) -> Traits:
-        return dense_traits(self.values)._replace(kind=self.kind)
+        return self.values.meta.traits._replace(kind=self.kind)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} around {self.values!r}>"
@@ -121,32 +120,23 @@ class TensorArray:
         self.tensors = [as_dense(tensor, "Each element") for tensor in tensors]
 
     def traits(self) -> Traits:
-        places = [dense_traits(tensor).place for tensor in self.tensors]
+        places = [tensor.meta.traits.place for tensor in self.tensors]
         return Traits("tensor_array", places[0] if places and all(places) else None, "undefined")
 
     def __repr__(self) -> str:
         return f"<TensorArray of {len(self.tensors)}>"
 
 
-def dense_traits(tensor: DenseTensor) -> Traits:
-    meta = tensor.meta
-    shape = meta.shape or ()
-    # Judged by address: the stride of a size-1 axis is never a reason to copy.
-    contiguous = is_row_major(shape, meta.strides or ())
-    place = meta.holder.place.name if meta.holder else None
-    return Traits("dense", place, meta.dtype, meta.layout, meta.use_gpudnn, contiguous, len(shape))
-
-
 def traits_of(argument: Any) -> Traits | None:
     """What dispatch sees of an argument; None if it is not a tensor."""
     if isinstance(argument, DenseTensor):
-        return dense_traits(argument)
+        return argument.meta.traits
     if isinstance(argument, _AroundValues | StringTensor | TensorArray):
         return argument.traits()
     if isinstance(argument, Traits):
         return argument
     adapter = adapter_of(argument)
-    return adapter.region(argument)[1].traits if adapter else None
+    return adapter.region(argument).meta.traits if adapter else None
 
 
 def dense_parts(tensor: Any) -> list[DenseTensor]:

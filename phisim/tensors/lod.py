@@ -3,12 +3,10 @@
 Each level is a list of cumulative offsets into the level below it, and the last points at rows.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from typing import Any
 
-from phisim.arguments import brief, integer, integers
+from phisim._support.arguments import brief, integer, integers
 from phisim.errors import InvalidArgument
 
 LoD = tuple[tuple[int, ...], ...]
@@ -72,9 +70,3 @@ def checked_level(lod: LoD, level: Any, who: str) -> tuple[int, ...]:
     if not 0 <= integer(level, "level") < len(lod):
         raise InvalidArgument(f"{who} has {len(lod)} LoD levels, so there is no level {level}.")
     return lod[level]
-
-
-@contextmanager
-def editing(lod: list[list[int]], store: Callable[[Any], object]) -> Iterator[list[list[int]]]:
-    yield lod
-    store(lod)

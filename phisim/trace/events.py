@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from phisim import words
+from phisim._support import words
+from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.plans.decision import Decision
-from phisim.plans.geometry import calc_strides
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk
@@ -140,6 +140,7 @@ class OutOfMemory(PoolEvent):
     largest_hole: int
     unreserved: int | None  # None if the pool has no capacity and the machine itself refused.
     pins: tuple[BlockInfo, ...]  # The blocks that keep chunks with holes from being released.
+    stream: int = 0
 
     def about_free_space(self) -> str:
         outside = (
@@ -186,6 +187,22 @@ class Dispatch(Event):
     decision: Decision
 
 
+class Execution(NamedTuple):
+    """How a plan was really run. If it was neither merged nor reordered, just as it is drawn."""
+
+    executor: str  # "stepwise", "numpy", "numba" or "cuda"
+    calls: int  # The memcpys, block calls or kernel launches that it made.
+    threads: int  # The most host threads that took part.
+    merged: bool  # Whether a call did the work of several runs, or of several launches.
+    reordered: bool  # Whether runs or blocks may have gone in another order than the plan's.
+    method: str
+
+    @property
+    def backend(self) -> str:
+        """The executor, as `ps.use_backend` calls it."""
+        return "cpu" if self.executor in ("numpy", "numba") else self.executor
+
+
 @dataclass(frozen=True, slots=True)
 class Copy(Event):
     """One walk ran from each source into `dst`. Offsets count from the tensors' addresses."""
@@ -195,6 +212,7 @@ class Copy(Event):
     sources: tuple[TensorInfo, ...]
     backend: str
     note: str
+    execution: Execution | None = None  # None in a trace of format 1.
 
 
 @dataclass(frozen=True, slots=True)
@@ -254,6 +272,7 @@ class Apply(Event):
     # Under record(observe=True): little-endian int64 rows of (worker, start, end), one for each
     # block. A worker is a thread or an SM, and times are nanoseconds since the first start.
     observed: bytes | None
+    execution: Execution | None = None
 
 
 @dataclass(frozen=True, slots=True)

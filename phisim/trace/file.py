@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
 
-from phisim import bulk, files
+from phisim._support import collector, files
 from phisim.errors import InvalidArgument
 from phisim.trace import records
 from phisim.trace.events import Event
 
 FORMAT = "phisim-trace"
-VERSION = 1
+VERSION = 2
 LONGEST_RECORD = 2**30
 LARGEST_TRACE = 2**36  # Bytes of JSON: about 500 million events.
 _AT_ONCE = 2**20
@@ -63,9 +63,10 @@ def _fault(error: Exception) -> str:
 
 
 def _read(raw: IO[bytes], path: Any) -> list[Event]:
-    with gzip.GzipFile(fileobj=raw, mode="rb") as stream, bulk.no_collection():
-        event_count = _read_header(stream, path)
-        events = records.decode(_records(stream))
+    with gzip.GzipFile(fileobj=raw, mode="rb") as stream, collector.paused():
+        version, event_count = _read_header(stream, path)
+        found = _records(stream)
+        events = records.decode(map(_from_version_1, found) if version == 1 else found)
     if len(events) != event_count:
         raise InvalidArgument(
             f"{path} is truncated: it holds {len(events):,} of its {event_count} events."
@@ -73,7 +74,14 @@ def _read(raw: IO[bytes], path: Any) -> list[Event]:
     return events
 
 
-def _read_header(stream: gzip.GzipFile, path: Any) -> int:
+def _from_version_1(record: Any) -> Any:
+    """Version 2 added a last field to four records."""
+    if isinstance(record, list) and record and record[0] in ("Copy", "Apply", "Decision"):
+        return [*record, None]
+    return [*record, 0] if isinstance(record, list) and record[:1] == ["OutOfMemory"] else record
+
+
+def _read_header(stream: gzip.GzipFile, path: Any) -> tuple[int, int]:
     try:
         header = json.loads(stream.readline(1000))
     except EOFError:
@@ -93,7 +101,7 @@ def _read_header(stream: gzip.GzipFile, path: Any) -> int:
     event_count = header.get("events")
     if type(event_count) is not int:
         raise InvalidArgument(f"{path} is damaged: its header does not count its events.")
-    return event_count
+    return version, event_count
 
 
 def _records(stream: gzip.GzipFile) -> Iterator[Any]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from phisim.arguments import flag
+from phisim._support.arguments import flag
 from phisim.trace.events import Apply, Copy, Event, PoolEvent, PoolState
 from phisim.trace.source import caller
 from phisim.trace.trace import Trace

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from phisim import dtypes
-from phisim.arguments import LARGEST
+from phisim._support.arguments import LARGEST
+from phisim.mechanisms.strided_memcpy import Loop
 from phisim.plans.decision import Decision, ParsedKey
 from phisim.plans.geometry import MAX_RANK, Shape
-from phisim.plans.loops import Loop
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk, make_walk
 from phisim.trace import events
@@ -156,7 +156,7 @@ def _check_tensors(*tensors: TensorInfo | None) -> None:
 
 
 def _itemsize(dtype: str) -> int | None:
-    return dtypes.named(dtype).itemsize if dtype in dtypes.STORABLE else None
+    return dtypes.named(dtype).itemsize if dtype in dtypes.ALL else None
 
 
 def _check_walk(walk: Walk) -> None:

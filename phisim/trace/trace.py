@@ -4,9 +4,9 @@ import os
 from collections import Counter
 from typing import TypeVar
 
-from phisim import words
-from phisim.arguments import brief
-from phisim.display import Displayable
+from phisim._support import words
+from phisim._support.arguments import brief
+from phisim._support.display import Displayable
 from phisim.errors import InvalidArgument
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from phisim._support.arguments import brief, integer, one_of
 from phisim.analysis.arrays import ArrayReport, CopyCost, explain_arrays
 from phisim.analysis.layouts import layout_of
 from phisim.analysis.model import ModelPlan
 from phisim.analysis.report import MemoryReport
 from phisim.analysis.snapshot import Snapshot
 from phisim.analysis.what_if import Replay
-from phisim.arguments import brief, integer, one_of
 from phisim.errors import Error, InvalidArgument
 from phisim.formats.models import is_module
-from phisim.memory import guard, reports
+from phisim.memory import reports
 from phisim.memory.device import Device
 from phisim.memory.pool import Pool
 from phisim.plans.audit import Audit
@@ -21,7 +21,7 @@ from phisim.plans.difference import Difference
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk
-from phisim.tensors import values
+from phisim.tensors import unwritten
 from phisim.tensors.adapters import adapter_of, as_dense
 from phisim.tensors.dense import DenseTensor
 from phisim.trace.events import TensorInfo
@@ -51,7 +51,7 @@ def view_of(subject: Any, view: str | None = None, **options: Any) -> View:
         subject = subject.evidence
     if isinstance(subject, Device | Pool):
         pool = subject.pool if isinstance(subject, Device) else subject
-        subject, view = Trace([guard.run_now(reports.state_of, pool)]), view or "memory"
+        subject, view = Trace([pool.alone(reports.state_of, pool)]), view or "memory"
     if isinstance(subject, Replay):
         return of_analysis.replay_view(subject)
     if isinstance(subject, Trace):
@@ -109,6 +109,6 @@ def _scene_of(subject: Any, options: dict[str, Any]) -> Scene:
 
 def _with_values_if_sound(x: DenseTensor) -> TensorInfo:
     try:
-        return values.with_values(x)
+        return unwritten.info_with_values(x)
     except Error:  # A tensor that no kernel would take is just what a student needs to see.
         return x.info()

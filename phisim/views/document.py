@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from phisim._support.words import printable
 from phisim.views import palette
 from phisim.views.scene import COLUMNS, WIDTH, Layer, Panel, Scene
 from phisim.views.text import Lookup, Text, Via
-from phisim.words import printable
 
 _SHORT = 64  # A column up to this length is simply a JSON list.
 

@@ -12,12 +12,12 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from PIL import Image
 
-from phisim import words
+from phisim._support import words
+from phisim._support.words import printable
 from phisim.dtypes import Array
 from phisim.views import lettering, palette
 from phisim.views.scene import MARGIN, WIDTH, Layer, Panel, Scene, Style
 from phisim.views.text import at
-from phisim.words import printable
 
 _MANY, _ROOMY, _FAINT, _SMALLEST_RING = 3000, 7, 0.28, 7
 _TITLE_HEIGHT, _CAPTION_SIZE = 34, 16

@@ -1,6 +1,6 @@
 """The scenes of a snapshot, a replay, a model's plan and a report on arrays."""
 
-from phisim import bulk, words
+from phisim._support import collector, words
 from phisim.analysis.arrays import ArrayReport, CopyCost
 from phisim.analysis.layouts import Layout
 from phisim.analysis.model import ModelPlan
@@ -38,7 +38,7 @@ def replay_view(replay: Replay) -> View:
 
 
 def _memory(trace: Trace) -> list[Scene]:
-    with bulk.no_collection():
+    with collector.paused():
         return pool_scenes(EventIndex(trace.events), None)
 
 

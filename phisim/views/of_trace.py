@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import integer, one_of
+from phisim._support.arguments import integer, one_of
 from phisim.errors import NotFound
 from phisim.trace import events
 from phisim.trace.events import Event, Source
@@ -17,6 +17,7 @@ from phisim.views.scenes import (
     changes,
     coalescing,
     dispatch,
+    execution,
     history,
     launches,
     lifetimes,
@@ -109,23 +110,22 @@ def _candidates(view: str, columns: EventIndex, options: dict[str, Any]) -> Iter
         if isinstance(event, events.Copy):
             for plan, source in zip(event.walks, event.sources, strict=True):
                 key = (event.source, plan, source.name, source.values, event.dst.name)
-                yield (
-                    moment,
-                    key,
-                    partial(walk.walk_scene, plan, source, event.dst, event.note, **options),
-                )
+                make = partial(walk.walk_scene, plan, source, event.dst, event.note, **options)
+                yield moment, (*key, event.execution), partial(_as_it_ran, make, event)
         elif isinstance(event, events.Apply):
-            yield (
-                moment,
-                (id(event.plan), event.kernel, event.observed),
-                partial(launches.launches_scene, event.plan, event),
-            )
+            make = partial(launches.launches_scene, event.plan, event)
+            plan_key = id(event.plan), event.kernel, event.observed, event.execution
+            yield moment, plan_key, partial(_as_it_ran, make, event)
         elif isinstance(event, events.Dispatch):
             yield moment, id(event.decision), partial(dispatch.dispatch_scene, event.decision)
         elif isinstance(event, events.Coalesce):
             yield moment, moment, partial(coalescing.packing_scene, event.plan, event)
         elif isinstance(event, events.ContinuityCheck):
             yield moment, moment, partial(_continuity_scene, event, columns.events, moment)
+
+
+def _as_it_ran(make: Callable[[], Scene], event: events.Copy | events.Apply) -> Scene:
+    return execution.with_execution(make(), event)
 
 
 def _continuity_scene(

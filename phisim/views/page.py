@@ -6,7 +6,7 @@ import re
 from functools import cache
 from importlib import resources
 
-from phisim.words import printable
+from phisim._support.words import printable
 
 # Each after those that it imports.
 _MODULES = ("text", "document", "geometry", "dense", "painter", "controls", "player")

@@ -174,6 +174,15 @@ class Scene:
     def heading(self, x: float, y: float, label: str, width: float | None = None) -> None:
         self.page.text(x, y, width or WIDTH - MARGIN - x, label, font="bold")
 
+    def with_footnote(self, text: str, color: int) -> "Scene":
+        """One more line, below all the rest."""
+        self.height += 22
+        self.page.box, self.page.y_range = (0, 0, WIDTH, self.height), (0, self.height)
+        self.page.text(
+            MARGIN, self.height - 13, WIDTH - 2 * MARGIN, text, color, size=13, hover=text
+        )
+        return self
+
     def legend(self, entries: Sequence[tuple[str, str, int]], note: str = "") -> None:
         """A row of (label, kind of mark, colour) along the bottom, and a note to its right."""
         x, y = float(MARGIN), self.height - 13

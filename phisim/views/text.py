@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from phisim import words
-from phisim.words import printable
+from phisim._support import words
+from phisim._support.words import printable
 
 _FIELD = re.compile(r"\{(\w+)(?::([\w -]+))?\}")
 

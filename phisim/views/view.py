@@ -5,8 +5,8 @@ import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
-from phisim import files
-from phisim.arguments import integer, one_of, real
+from phisim._support import files
+from phisim._support.arguments import integer, one_of, real
 from phisim.views import document, page, palette
 from phisim.views.scene import Scene
 

@@ -1,6 +1,7 @@
 import pytest
 
 import phisim as ps
+from phisim.mechanisms import best_fit
 
 RECORDING = "allocator.json"
 
@@ -35,3 +36,29 @@ def test_script(case, source, tally):
         }
         for chunk in pool.chunks
     ]
+
+
+def test_best_fit(case):
+    """The recording says when a chunk came or went. Where each block lies is up to best fit."""
+    holes, live, reserved = best_fit.FreeList(), {}, 0
+    for step in case["steps"]:
+        if step["op"] == "free":
+            best_fit.free(holes, *live.pop(step["id"]))
+        elif "size" in step:
+            hole = best_fit.find(holes, step["size"])
+            if hole is None:
+                hole = best_fit.free(holes, step["chunk"], 0, chunk_size(case, step["size"]))
+                reserved += hole.size
+            offset = best_fit.split(holes, hole, step["size"], from_high_end=True)
+            live[step["id"]] = hole.chunk, offset, step["size"]
+            assert (hole.chunk, offset) == (step["chunk"], step["offset"])
+        if reserved > step["reserved"]:
+            in_use = {chunk for chunk, _, _ in live.values()}
+            for hole in [hole for hole in holes.by_size if hole.chunk not in in_use]:
+                holes.remove(hole)
+                reserved -= hole.size
+        assert reserved == step["reserved"]
+
+
+def chunk_size(case, size):
+    return max(size, ps.AutoGrowthPool(**case["config"]).chunk_size)

@@ -3,6 +3,7 @@ import math
 import numpy as np
 
 import phisim as ps
+from phisim.mechanisms.check_memory_continue import aligned, first_gap, slot_lengths
 from tests.conformance.outcomes import assert_every_kind_has_a_test, outcome, place_for
 
 RECORDING = "coalesce.json"
@@ -70,10 +71,16 @@ def test_check_memory_continue(case, tally):
         )
     ]
     compare_continuity(views, case["result"], tally)
+    if len(set(case["dtypes"])) == 1:
+        itemsize = views[0].dtype.itemsize
+        slots = slot_lengths(case["numels"], itemsize, 4096)
+        has_gap = first_gap(case["byte_offsets"], slots, itemsize) is not None
+        assert has_gap == ("error" in case["result"])
 
 
 def test_alignment(case, tally):
     default = ps.Place(place_for(case["place"])).alignment
     alignment = case["align_size"] if case["align_size"] > 0 else default
     assert ps.plan_packing([case["bytes"]], 1, alignment).nbytes == case["result"]
+    assert aligned(case["bytes"], alignment) == case["result"]
     tally.same()

@@ -10,8 +10,10 @@ import math
 import numpy as np
 
 import phisim as ps
+from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.memory.device import as_device
-from phisim.tensors.storage import Meta, VersionCounter
+from phisim.tensors.dense import VersionCounter
+from phisim.tensors.meta import meta_of
 from tests.conformance.outcomes import assert_every_kind_has_a_test, outcome, place_for
 
 RECORDING = "dense_tensor.json"
@@ -23,6 +25,7 @@ def test_no_kind_is_left_out(all_cases):
 
 def test_calc_strides(case, tally):
     assert list(ps.DenseTensor(shape=case["dims"]).strides) == case["strides"]
+    assert list(calc_strides(case["dims"])) == case["strides"]
     tally.same()
 
 
@@ -217,16 +220,10 @@ def rebuild(recorded):
             holders[state["holder"]] = holder_of(state["holder_size"], state["place"])
         counter = counters.setdefault(state["version_counter"], VersionCounter())
         counter.writes = state["version"]
-        shape, strides = (
-            None if v is None else tuple(v) for v in (state["dims"], state["strides"])
+        meta = meta_of(
+            tuple(state["dims"] or ()), tuple(state["strides"] or ()), state["dtype"], ""
         )
-        meta = Meta(
-            holders[state["holder"]],
-            state["offset"],
-            shape,
-            strides,
-            state["dtype"],
-            state["layout"],
-        )
-        tensors[name] = ps.DenseTensor.of(meta, counter=counter).set_lod(state["lod"])
+        meta = meta.replace(layout=state["layout"], has_dims=state["dims"] is not None)
+        tensor = ps.DenseTensor.of(holders[state["holder"]], state["offset"], meta, counter=counter)
+        tensors[name] = tensor.set_lod(state["lod"])
     return tensors

@@ -2,6 +2,7 @@ import numpy as np
 
 import phisim as ps
 from phisim import dispatch
+from phisim.mechanisms import kernel_dispatch
 from tests.conformance.outcomes import assert_every_kind_has_a_test, outcome, place_for
 
 RECORDING = "dispatch.json"
@@ -58,6 +59,13 @@ def test_parse_key(case, tally):
     assert parsed.backend_bits == case["backend_bits"]
     assert parsed.gpudnn_disabled == case["gpudnn_disabled"]
     assert parsed.hash == case["hash"]
+    tensors = [(bits, traits.layout, traits.dtype) for _, traits, bits in parsed.arguments]
+    key = case["backend"], case["layout"], case["dtype"]
+    assert kernel_dispatch.parse_key(tensors) == (
+        key,
+        case["backend_bits"],
+        case["gpudnn_disabled"],
+    )
     tally.same()
 
 
@@ -98,6 +106,13 @@ def test_select_kernel(case, tally):
         use_stride_kernel=case["flag_use_stride_kernel"],
     ):
         assert outcome(select) == case["result"]
+    last = kernel_dispatch.select_kernel(
+        set(map(tuple, case["registered"])),
+        dispatch.KernelKey(*case["key"]),
+        case["use_strided_kernel"] and case["flag_use_stride_kernel"],
+        case["flag_cpu_fallback"],
+    )[-1]
+    assert (list(last.key) if last.found else None) == case["result"].get("kernel")
     tally.same()
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 
 import phisim as ps
+from phisim.mechanisms.multi_tensor_apply import decode, fill_tables
 
 RECORDING = "mta_plans.json"
 
@@ -33,6 +34,13 @@ def test_plan(case, tally):
     for table, theirs in zip(tables, recorded, strict=False):
         assert table == theirs
         tally.same()
+
+    for table, theirs in zip(fill_tables(case["lengths"], **limits), recorded, strict=False):
+        assert all(getattr(table, name) == theirs[name] for name in table._fields if name in theirs)
+        blocks = [list(decode(table, b, case["chunk_size"])) for b in range(theirs["grid"])]
+        assert [row if is_flat else row[:2] for row in blocks] == theirs[
+            "blocks" if is_flat else "block_tensor_chunk"
+        ]
 
     problems = ps.audit_launches(case["lengths"], **limits, flat=is_flat).problems
     launched = sum(launch["grid"] for launch in recorded)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import phisim as ps
+from phisim.mechanisms.strided_memcpy import Loop, innermost_as_run, walk
 from tests.conformance.outcomes import assert_every_kind_has_a_test
 
 RECORDING = "strided_memcpy.json"
@@ -52,6 +53,10 @@ def test_strided_memcpy(case, target, tally):
     else:
         assert run().walks[0].runs().tolist() == case["copies"]
         assert dst.numpy().tolist() == case["dst"]
+        axes = zip(box, case["src_stride"], case["dst_stride"], strict=True)
+        loops, nbytes = innermost_as_run([Loop(n, 4 * s, 4 * d) for n, s, d in axes], 4)
+        runs = walk(loops, 4 * case["src_start"], 4 * case["dst_start"])
+        assert [[*run, nbytes] for run in runs] == case["copies"]
         tally.same()
 
 

@@ -15,8 +15,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from phisim.backends.cuda import sources
 from phisim.errors import ResourceExhausted, Unavailable
+from phisim.executors.cuda import sources
 from phisim.memory.streams import SimulatedQueue
 from phisim.plans.geometry import round_up
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NamedTuple
 
-from phisim import bulk, words
+from phisim._support import progress, words
 from phisim.formats.snapshot import fields, start
 from phisim.formats.snapshot.fields import Block, DeviceFields
 from phisim.memory.policies import CachingPool
@@ -46,7 +46,6 @@ class _Segment:
 
 class Recorded(NamedTuple):
     events: list[Event]
-    failed_streams: list[int]  # The stream of each failure among them.
     notes: list[str]  # On what the file lacks.
     inferred: int  # See start.Start.
 
@@ -56,8 +55,7 @@ def as_events(device: DeviceFields, number: int, sources: list[Source]) -> Recor
     pool = _RecordedPool(number, sources, device.is_expandable)
     segments, blocks, inferred = start.starting_state(device)
     pool.begin(segments, blocks)
-    streams = []
-    with bulk.tracked(device.entries, "Placing the blocks") as each_entry:
+    with progress.tracked(device.entries, "Placing the blocks") as each_entry:
         for action, address, size, block_size, stream, line in each_entry:
             pool.source = sources[line]
             if action == fields.ALLOCATE:
@@ -72,7 +70,6 @@ def as_events(device: DeviceFields, number: int, sources: list[Source]) -> Recor
                 pool.release(address)
             else:
                 pool.fail(size, stream, device_free=address, largest_hole=block_size)
-                streams.append(stream)
 
     homeless, evicted = pool.oddities["homeless"], pool.oddities["evicted"]
     notes = {
@@ -82,7 +79,7 @@ def as_events(device: DeviceFields, number: int, sources: list[Source]) -> Recor
         " file, as when recording is paused. Each ends where the next takes its place.": evicted,
     }
     applying = [note for note, applies in notes.items() if applies]
-    return Recorded(pool.events, streams, applying, inferred)
+    return Recorded(pool.events, applying, inferred)
 
 
 class _RecordedPool:
@@ -242,5 +239,6 @@ class _RecordedPool:
             largest_hole=largest_hole,
             unreserved=device_free,
             pins=tuple(sorted(pins, key=lambda block: -block.size)),
+            stream=stream,
         )
         self.events.append(report)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from phisim import bulk, words
+from phisim._support import progress, words
 from phisim.errors import Error, InvalidArgument
 from phisim.formats import pickles
 from phisim.formats.snapshot.stacks import NO_STACK, Lines
@@ -171,7 +171,7 @@ def _add_segment(device: DeviceFields, segment: Any, lines: Lines) -> None:
 def _add_entries(device: DeviceFields, events: Any, lines: Lines) -> None:
     entries = device.entries
     first_free: dict[int, str] = {}  # By address.
-    with bulk.tracked(events, "Following the stacks") as each_event:
+    with progress.tracked(events, "Following the stacks") as each_event:
         for event in each_event:
             name = event["action"]
             action = _ACTIONS.get(name)

@@ -8,7 +8,7 @@ from operator import itemgetter
 from pathlib import PureWindowsPath
 from typing import Any
 
-from phisim import words
+from phisim._support import words
 from phisim.trace.events import Source
 
 _NATIVE, _FRAMEWORK, _LIBRARY, _USER = range(4)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from functools import cache
 from typing import Any
 
-from phisim import files, words
-from phisim.arguments import brief
+from phisim._support import files, words
+from phisim._support.arguments import brief
 from phisim.errors import InvalidArgument
 from phisim.formats import pickles
 from phisim.formats.snapshot import fields
@@ -100,7 +100,7 @@ class _Device:
                 self._blocks[event.block[:2]] = event.block, frames
         elif isinstance(event, events.OutOfMemory):
             room = {"device_free": event.unreserved or 0, "largest_hole": event.largest_hole}
-            self._log("oom", event.requested, 0, frames, **room)
+            self._log("oom", event.requested, event.stream, frames, **room)
 
     def _log_chunk(self, action: str, chunk: ChunkInfo, frames: list[Record]) -> None:
         self._log(f"segment_{action}", chunk.size, chunk.stream, frames, addr=chunk.address)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phisim.arguments import optional_name
+from phisim._support.arguments import optional_name
 from phisim.errors import InvalidArgument
 from phisim.tensors.adapters.base import Adapter
 from phisim.tensors.adapters.cupy import CuPyAdapter

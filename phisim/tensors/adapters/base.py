@@ -1,8 +1,7 @@
 """What phisim needs to know about a library's arrays."""
 
 from collections.abc import Callable, Hashable, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -10,25 +9,17 @@ import numpy as np
 from phisim.dtypes import Array
 from phisim.memory.holder import Holder
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.form import Form, Region
-from phisim.tensors.meta import Meta
+from phisim.tensors.meta import Metas, Region, metas_of
 
+# The regions of a list: their addresses, their metas and their owners.
+Columns = tuple[Array, Metas, Sequence[object]]
 # A holder keeps its root buffer alive, so the id in a key cannot be reused while the entry exists.
 _holders: WeakValueDictionary[Hashable, Holder] = WeakValueDictionary()
-_address, _form, _keeper = map(itemgetter, range(3))
-
-
-class Columns(NamedTuple):
-    """The regions of a list, with each part in a column of its own."""
-
-    addresses: Array
-    forms: tuple[Form, ...]
-    keepers: Sequence[object]
 
 
 def as_columns(regions: Sequence[Region]) -> Columns:
-    addresses = np.fromiter(map(_address, regions), np.int64, len(regions))
-    return Columns(addresses, tuple(map(_form, regions)), list(map(_keeper, regions)))
+    addresses, metas, owners = zip(*regions, strict=True) if regions else ((), (), ())
+    return np.array(addresses, np.int64), metas_of(metas), owners
 
 
 class Adapter:
@@ -48,24 +39,16 @@ class Adapter:
         """Tell the library that the arrays were written behind its back."""
 
     def wrap(self, array: Any, name: str | None) -> DenseTensor:
-        return DenseTensor.of(self.meta(array), name)
+        (address, meta, _), holder = self.region(array), self.holder(array)
 
-    def meta(self, array: Any) -> Meta:
-        address, form, _ = self.region(array)
-        holder = self.holder(array)
-        offset = address - holder.address if form.numel else 0
-        return Meta(holder, offset, form.shape, form.strides, form.dtype)
+        def follow(tensor: DenseTensor) -> None:
+            """`module.double()`, for one, gives a PyTorch tensor other storage."""
+            if self.holder(array) is not tensor._holder:
+                now = self.wrap(array, None)
+                tensor._set(now._holder, now._offset, now._meta)
 
-
-class RebindingAdapter(Adapter):
-    """For libraries whose tensors can swap their storage, as `module.double()` makes them do."""
-
-    def wrap(self, array: Any, name: str | None) -> DenseTensor:
-        def follow(meta: Meta) -> Meta | None:
-            return None if self.holder(array) is meta.holder else self.meta(array)
-
-        tensor = super().wrap(array, name)
-        tensor._lender = follow
+        tensor = DenseTensor.of(holder, address - holder.address if meta.numel else 0, meta, name)
+        tensor._follow = follow if holder.can_move else None
         return tensor
 
 

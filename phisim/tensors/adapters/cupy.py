@@ -9,36 +9,36 @@ from phisim.memory.device import as_device
 from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.tensors.adapters.base import Adapter, shared_holder
-from phisim.tensors.adapters.numpy import form_from_byte_strides
-from phisim.tensors.form import Form, Region
+from phisim.tensors.adapters.numpy import meta_from_byte_strides
+from phisim.tensors.meta import Meta, Region
 
 
 class CuPyAdapter(Adapter):
     def region(self, array: Any) -> Region:
-        form = _form(array.shape, array.strides, array.dtype, array.data.device_id)
+        meta = _meta(array.shape, array.strides, array.dtype, array.data.device_id)
         address, memory = array.data.ptr, array.data.mem
-        if address % form.alignment:
+        if address % meta.alignment:
             raise InvalidArgument(
-                f"This array's {form.dtype} elements are misaligned. Pass a copy."
+                f"This array's {meta.dtype} elements are misaligned. Pass a copy."
             )
-        start, size = self._buffer(array, form)
-        if form.numel and (address + form.low < start or address + form.high > start + size):
+        start, size = self._buffer(array, meta)
+        if meta.numel and (address + meta.low < start or address + meta.high > start + size):
             raise OutOfRange("This CuPy array reaches outside its buffer. Check its strides.")
-        return address, form, memory
+        return Region(address, meta, memory)
 
     def holder(self, array: Any) -> Holder:
-        _, form, memory = self.region(array)
-        start, size = self._buffer(array, form)
+        _, meta, memory = self.region(array)
+        start, size = self._buffer(array, meta)
         return shared_holder(
             (id(memory), start, size),
-            lambda: Holder(as_device(form.place), start, size, memory, False),
+            lambda: Holder(as_device(meta.place), start, size, memory, False),
         )
 
-    def _buffer(self, array: Any, form: Form) -> tuple[int, int]:
+    def _buffer(self, array: Any, meta: Meta) -> tuple[int, int]:
         memory = array.data.mem
         # Of memory that CuPy has only borrowed, it knows no more than the array's own span.
         if type(memory).__name__ in ("UnownedMemory", "DLPackMemory"):
-            return array.data.ptr + form.low, form.high - form.low
+            return array.data.ptr + meta.low, meta.high - meta.low
         return memory.ptr, memory.size
 
 
@@ -47,6 +47,6 @@ def _current_stream(index: int) -> int:
 
 
 @lru_cache(maxsize=2**14)
-def _form(shape: Any, byte_strides: Any, dtype: Any, index: int) -> Form:
+def _meta(shape: Any, byte_strides: Any, dtype: Any, index: int) -> Meta:
     other_libraries["cupy"] = _current_stream
-    return form_from_byte_strides(shape, byte_strides, dtype, as_device(f"gpu:{index}").name, False)
+    return meta_from_byte_strides(shape, byte_strides, dtype, as_device(f"gpu:{index}").name, False)

@@ -19,10 +19,8 @@ class DenseAdapter(Adapter):
     region = staticmethod(DenseTensor.region)  # type: ignore[assignment]
 
     def columns(self, arrays: list[Any]) -> Columns:
-        try:
-            return as_columns(list(map(_region, arrays)))
-        except TypeError:  # Some tensor has changed since it was last checked.
-            return super().columns(arrays)
+        regions = list(map(_region, arrays))  # Each keeps its own until it next changes.
+        return as_columns(regions) if all(regions) else super().columns(arrays)
 
     def holder(self, array: DenseTensor) -> Holder:
         return array._allocated_holder()
@@ -42,7 +40,7 @@ class DenseAdapter(Adapter):
         for counter in counters if is_distinct else set(counters):
             counter.writes += 1
         if not all(map(_region, arrays)):  # Only a holder that can move has versions of its own.
-            for holder in {tensor._meta.holder for tensor in arrays} - {None}:
+            for holder in {tensor._holder for tensor in arrays} - {None}:
                 holder.note_write()
         if recorder.active:
             if not is_distinct:

@@ -4,20 +4,21 @@ from typing import Any
 
 from phisim import dtypes
 from phisim.errors import InvalidArgument
+from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.memory.device import as_device, current_gpu_queue
 from phisim.memory.holder import Holder
-from phisim.plans.geometry import calc_strides, checked_shape
+from phisim.plans.geometry import checked_shape
 from phisim.tensors import dlpack
 from phisim.tensors.adapters.base import Adapter
-from phisim.tensors.form import Region, form_of
-from phisim.tensors.meta import Meta
+from phisim.tensors.dense import DenseTensor
+from phisim.tensors.meta import Region, meta_of
 
 
 class DLPackAdapter(Adapter):
     def region(self, array: Any) -> Region:
         return self.wrap(array, None).region()
 
-    def meta(self, array: Any) -> Meta:
+    def wrap(self, array: Any, name: str | None) -> DenseTensor:
         try:
             capsule = _export(array)
             tensor, read_only = dlpack.contents(capsule)
@@ -35,12 +36,12 @@ class DLPackAdapter(Adapter):
         strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else calc_strides(shape)
 
         # DLPack does not tell where the root buffer is, so the holder is the array's own span.
-        form = form_of(shape, strides, dtype, device.name)
-        if form.numel and not tensor.data:
+        meta = meta_of(shape, strides, dtype, device.name)
+        if meta.numel and not tensor.data:
             raise InvalidArgument(f"This {type(array).__name__} has no memory behind it.")
-        start = (tensor.data or 0) + tensor.byte_offset + form.low
-        holder = Holder(device, start, form.high - form.low, capsule, read_only)
-        return Meta(holder, -form.low, shape, strides, dtype)
+        start = (tensor.data or 0) + tensor.byte_offset + meta.low
+        holder = Holder(device, start, meta.high - meta.low, capsule, read_only)
+        return DenseTensor.of(holder, -meta.low, meta, name)
 
 
 def _export(array: Any) -> Any:

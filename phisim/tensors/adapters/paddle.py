@@ -11,22 +11,22 @@ from phisim.memory.device import as_device
 from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape, checked_shape
-from phisim.tensors.adapters.base import RebindingAdapter, shared_holder
-from phisim.tensors.form import Form, Region, form_of
+from phisim.tensors.adapters.base import Adapter, shared_holder
+from phisim.tensors.meta import Meta, Region, meta_of
 
 
-class PaddleAdapter(RebindingAdapter):
+class PaddleAdapter(Adapter):
     def region(self, array: Any) -> Region:
         start, size = _buffer(array)
-        form = _form(tuple(array.shape), tuple(array.strides), array.dtype, _place(array))
+        meta = _meta(tuple(array.shape), tuple(array.strides), array.dtype, _place(array))
         offset = array._offset()
-        if form.numel and (offset + form.low < 0 or offset + form.high > size):
+        if meta.numel and (offset + meta.low < 0 or offset + meta.high > size):
             raise PreconditionNotMet("This Paddle tensor reaches outside its holder.")
-        if (start + offset) % form.alignment:
+        if (start + offset) % meta.alignment:
             raise InvalidArgument(
-                f"This tensor's {form.dtype} elements are misaligned. Pass a clone."
+                f"This tensor's {meta.dtype} elements are misaligned. Pass a clone."
             )
-        return start + offset, form, array
+        return Region(start + offset, meta, array)
 
     def holder(self, array: Any) -> Holder:
         start, size = _buffer(array)
@@ -42,9 +42,9 @@ class _PaddleHolder(Holder):
 
     def __init__(self, array: Any, start: int, size: int) -> None:
         # A second Paddle tensor on the same holder keeps it alive if the first is given another.
-        keeper = sys.modules["paddle"].base.core.DenseTensor()
-        keeper._share_data_nocheck_with(array.get_tensor())
-        super().__init__(as_device(_place(array)), start, size, keeper, read_only=False)
+        twin = sys.modules["paddle"].base.core.DenseTensor()
+        twin._share_data_nocheck_with(array.get_tensor())
+        super().__init__(as_device(_place(array)), start, size, twin, read_only=False)
         self._first = array
 
     def note_write(self) -> None:
@@ -70,6 +70,6 @@ def _place(array: Any) -> str:
 
 
 @lru_cache(maxsize=2**14)
-def _form(shape: Shape, strides: Shape, dtype: Any, place: str) -> Form:
+def _meta(shape: Shape, strides: Shape, dtype: Any, place: str) -> Meta:
     name = dtypes.checked_name(str(dtype).removeprefix("paddle."))
-    return form_of(checked_shape(shape), strides, name, place)
+    return meta_of(checked_shape(shape), strides, name, place)

@@ -10,20 +10,19 @@ from typing import Any
 import numpy as np
 
 from phisim import dtypes
-from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, PreconditionNotMet
 from phisim.memory.device import as_device
 from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape, checked_shape
-from phisim.tensors.adapters.base import Columns, RebindingAdapter, shared_holder
-from phisim.tensors.form import Form, Region, form_of, spans_of
+from phisim.tensors.adapters.base import Adapter, Columns, shared_holder
+from phisim.tensors.meta import Meta, Region, meta_of, metas_of
 
 
-class TorchAdapter(RebindingAdapter):
+class TorchAdapter(Adapter):
     def region(self, array: Any) -> Region:
         try:
-            form = _form(array.shape, array.stride(), array.dtype, array.device)
+            meta = _meta(array.shape, array.stride(), array.dtype, array.device)
             storage = array.untyped_storage()
             if storage.device.type == "meta":  # The tensor itself may name any device.
                 raise RuntimeError("it is a fake tensor, which has only a shape")
@@ -38,15 +37,15 @@ class TorchAdapter(RebindingAdapter):
                 "This PyTorch tensor is lazily negated or conjugated, so its memory does not hold "
                 "its values. Call resolve_neg() or resolve_conj() on it."
             )
-        if form.numel and (form.high > room or not storage.data_ptr()):
+        if meta.numel and (meta.high > room or not storage.data_ptr()):
             raise PreconditionNotMet(
                 "This PyTorch tensor's storage has been shrunk or freed, or never had any memory."
             )
-        if address % form.alignment:
+        if address % meta.alignment:
             raise InvalidArgument(
-                f"This tensor's {form.dtype} elements are misaligned. Pass a clone."
+                f"This tensor's {meta.dtype} elements are misaligned. Pass a clone."
             )
-        return address, form, storage
+        return Region(address, meta, storage)
 
     def columns(self, arrays: list[Any]) -> Columns:
         torch, count = sys.modules["torch"], len(arrays)
@@ -54,24 +53,25 @@ class TorchAdapter(RebindingAdapter):
         if not set(map(type, arrays)) <= {tensor, torch.nn.Parameter}:
             return super().columns(arrays)  # A subclass may have no memory of its own.
         try:
-            shapes, kinds = map(attrgetter("shape"), arrays), map(attrgetter("dtype"), arrays)
+            shapes, types = map(attrgetter("shape"), arrays), map(attrgetter("dtype"), arrays)
             on_cpu = all(map(attrgetter("is_cpu"), arrays))
             devices = repeat("cpu") if on_cpu else map(attrgetter("device"), arrays)
-            forms = tuple(map(_form, shapes, map(tensor.stride, arrays), kinds, devices))
+            metas = metas_of(tuple(map(_meta, shapes, map(tensor.stride, arrays), types, devices)))
             addresses = np.fromiter(map(tensor.data_ptr, arrays), np.int64, count)
             storages = list(map(tensor.untyped_storage, arrays))
             starts = np.fromiter(map(storage.data_ptr, storages), np.int64, count)
             ends = starts + np.fromiter(map(storage.nbytes, storages), np.int64, count)
         except RuntimeError:
             return super().columns(arrays)
-        highs, alignments, has_complex = _needs(forms)
+        highs, kinds = metas.spans[1], set(metas.columns["dtype"])
+        widest = max(dtypes.named(kind).alignment for kind in kinds)
         is_lazy = any(map(tensor.is_neg, arrays)) or (
-            has_complex and any(map(tensor.is_conj, arrays))
+            not kinds.isdisjoint(dtypes.COMPLEX) and any(map(tensor.is_conj, arrays))
         )
         is_unsound = (highs > 0) & ((addresses + highs > ends) | (starts == 0))
-        if is_lazy or is_unsound.any() or (addresses % alignments).any():
+        if is_lazy or is_unsound.any() or (addresses % widest).any():
             return super().columns(arrays)  # It says what is wrong.
-        return Columns(addresses, forms, storages)
+        return addresses, metas, storages
 
     def holder(self, array: Any) -> Holder:
         # Views share their base's version counter, so the base is part of a holder's identity.
@@ -89,15 +89,15 @@ class _StorageHolder(Holder):
 
     def __init__(self, root: Any, storage: Any) -> None:
         super().__init__(as_device(_place(storage.device)), 0, 0, storage, read_only=False)
-        self._root = root
+        self._root, self._storage = root, storage
 
     @property
     def address(self) -> int:
-        return int(self._owner.data_ptr())
+        return int(self._storage.data_ptr())
 
     @property
     def size(self) -> int:
-        return int(self._owner.nbytes())
+        return int(self._storage.nbytes())
 
     def track_up_to(self, end: int) -> None:
         pass  # PyTorch's bytes are the user's own, whatever their number is now.
@@ -109,7 +109,7 @@ class _StorageHolder(Holder):
         # PyTorch stops a storage from being resized once NumPy has seen it.
         torch = sys.modules["torch"]
         if self.place == "cpu":
-            torch.empty(0, dtype=torch.uint8, device="cpu").set_(self._owner).numpy()
+            torch.empty(0, dtype=torch.uint8, device="cpu").set_(self._storage).numpy()
 
 
 def _place(device: Any) -> str:
@@ -124,14 +124,8 @@ def _place(device: Any) -> str:
 
 
 @lru_cache(maxsize=2**14)
-def _form(shape: Shape, strides: Shape, dtype: Any, device: Any) -> Form:
+def _meta(shape: Shape, strides: Shape, dtype: Any, device: Any) -> Meta:
     name = dtypes.checked_name(str(dtype).removeprefix("torch."))
-    return form_of(
+    return meta_of(
         checked_shape(shape), strides, name, "cpu" if device == "cpu" else _place(device)
     )
-
-
-@lru_cache(maxsize=64)
-def _needs(forms: tuple[Form, ...]) -> tuple[Array, Array, bool]:
-    alignments = np.array([form.alignment for form in forms], np.int64)
-    return spans_of(forms)[1], alignments, any(form.dtype in dtypes.COMPLEX for form in forms)

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.trace import events
 from phisim.trace.events import Event, TensorInfo
 from phisim.views import palette

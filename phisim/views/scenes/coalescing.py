@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.dtypes import Array
 from phisim.plans.packing import Packing
 from phisim.trace.events import Coalesce, ContinuityCheck, Source, TensorInfo

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.plans.difference import Difference
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Axis, Scene

@@ -1,7 +1,8 @@
 """The dispatch view: bits to a key on the left, and the key to a kernel on the right."""
 
-from phisim import words
-from phisim.plans.decision import Argument, Decision, Lookup, ParsedKey, Transform
+from phisim._support import words
+from phisim.mechanisms.kernel_dispatch import Lookup
+from phisim.plans.decision import Argument, Decision, ParsedKey, Transform
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Panel, Scene
 
@@ -308,7 +309,9 @@ def _transforms(page: Panel, story: _Story, decision: Decision, top: float) -> N
         y += 25
     back = " What it writes and returns is then copied back." * decision.fell_back_to_cpu
     ready = "" if decision.transforms else "The inputs need no preparation. "
-    now = story.tell(f"{ready}The kernel runs with the device context of {decision.context}.{back}")
+    by = f", by the {decision.executor} executor" if decision.executor else ""
+    context = f"the device context of {decision.context}{by}"
+    now = story.tell(f"{ready}The kernel runs with {context}.{back}")
     if not decision.transforms or len(decision.transforms) > _MOST_TRANSFORMS:
         rest = len(decision.transforms) - _MOST_TRANSFORMS
         page.text(
@@ -327,7 +330,7 @@ def _transforms(page: Panel, story: _Story, decision: Decision, top: float) -> N
         _RIGHT_WIDTH,
         32,
         palette.ACCENT,
-        label=f"runs on {decision.context}",
+        label=f"runs on {decision.context}{by}",
         font="bold",
         size=15,
         **now,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from phisim import words
+from phisim._support import words
 from phisim.analysis.flatness import FlatBuffer, nbytes_of, start_of
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Axis, Scene

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.dtypes import Array
 from phisim.plans.audit import Problem
 from phisim.plans.launches import Launch, LaunchPlan

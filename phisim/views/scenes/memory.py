@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.dtypes import Array
-from phisim.plans.geometry import reach
+from phisim.mechanisms.dense_tensor import reach
 from phisim.trace.events import OutOfMemory
 from phisim.views import palette
 from phisim.views.scene import FOREVER, MARGIN, WIDTH, Axis, Panel, Scene, message_scene

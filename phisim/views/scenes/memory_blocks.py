@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.memory.holes import Chunk, FreeList
+from phisim.mechanisms import best_fit
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Scene
 from phisim.views.scenes import memory_words
@@ -74,9 +74,8 @@ def _in_address_order(history: History) -> Array:
 
 def _end_to_end(history: History) -> Array:
     """Chunks on one axis, with no gaps to speak of: a released chunk's stretch is used again."""
-    free, endless = FreeList(), 2**62
-    axis = Chunk(0, 0, endless, 0, 0, free)
-    free.add(axis, 0, endless)
+    holes = best_fit.FreeList()
+    best_fit.free(holes, 0, 0, 2**62)
     addresses: list[int] = []
     leaving: list[tuple[int, int]] = []
     lifetimes = zip(
@@ -85,13 +84,10 @@ def _end_to_end(history: History) -> Array:
     for position, (chunk, start, stop) in enumerate(lifetimes):
         while leaving and leaving[0][0] <= start:
             gone = heapq.heappop(leaving)[1]
-            free.add(axis, addresses[gone], history.chunks[gone].size)
-        hole = free.best_fit(chunk.size)
+            best_fit.free(holes, 0, addresses[gone], history.chunks[gone].size)
+        hole = best_fit.find(holes, chunk.size)
         assert hole is not None
-        free.remove(hole)
-        if hole.size > chunk.size:
-            free.add(axis, hole.offset + chunk.size, hole.size - chunk.size)
-        addresses.append(hole.offset)
+        addresses.append(best_fit.split(holes, hole, chunk.size, from_high_end=False))
         heapq.heappush(leaving, (stop, position))
     return np.array(addresses, np.int64)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.dtypes import Array
 from phisim.trace import events
 from phisim.views.scenes import history as steps

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from phisim import words
+from phisim._support import words
 from phisim.analysis.model import ModelPlan, PresetResult
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Scene

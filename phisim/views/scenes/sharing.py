@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from phisim import words
+from phisim._support import words
 from phisim.analysis.arrays import Overlap
 from phisim.analysis.layouts import NO_COUNTER
 from phisim.analysis.overlaps import byte_ranges, shared_ranges

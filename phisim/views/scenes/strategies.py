@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.errors import InvalidArgument
 from phisim.plans import walk_order
 from phisim.plans.walk import Walk

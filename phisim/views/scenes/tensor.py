@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.analysis.overlaps import byte_ranges
-from phisim.plans.geometry import ceil_div, element_offsets, reach
+from phisim.mechanisms.dense_tensor import reach
+from phisim.plans.geometry import ceil_div, element_offsets
 from phisim.tensors import lod as lods
 from phisim.trace.events import MOST_VALUES, TensorInfo
 from phisim.views import palette

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.dtypes import Array
 from phisim.plans.geometry import ceil_div
 from phisim.trace import events

@@ -1,6 +1,6 @@
 """Where the reserved bytes were at the peak or at a failure, and the lines of code behind them."""
 
-from phisim import words
+from phisim._support import words
 from phisim.analysis.report import PARTS, MemoryReport, shortened
 from phisim.analysis.usage import Line, Usage
 from phisim.views import palette

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phisim import words
+from phisim._support import words
 from phisim.dtypes import Array
+from phisim.mechanisms.dense_tensor import reach
 from phisim.plans import walk_order
-from phisim.plans.geometry import Shape, ceil_div, element_offsets, reach
+from phisim.plans.geometry import Shape, ceil_div, element_offsets
 from phisim.plans.walk import Walk
 from phisim.plans.walk_order import CACHE_LINES
 from phisim.trace.events import MOST_VALUES, TensorInfo

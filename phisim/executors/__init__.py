@@ -1,0 +1,58 @@
+"""Executors run plans on raw addresses. Every check has been made by then.
+
+Each has a `Copy`, made once for some walks, and all but "numpy" have an `Apply`, made once for a
+program and a launch plan. Read stepwise.py first.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple, Protocol, TypeAlias
+
+from phisim.dtypes import Array
+from phisim.plans.launches import LaunchPlan
+from phisim.plans.program import Program
+from phisim.plans.walk import Walk
+from phisim.trace.events import Execution, StridedInfo
+
+Addresses: TypeAlias = Sequence[int] | Array
+
+
+class Job(NamedTuple):
+    """The part of a multi-tensor call that stays the same when it is repeated."""
+
+    program: Program
+    plan: LaunchPlan
+    # The tensors that are not simply one element after another. Usually there are none.
+    strided: tuple[StridedInfo, ...]
+    place: str
+
+
+class Outcome(NamedTuple):
+    # float64, with a row for each of the program's norms and a column for each block.
+    block_norms: Array
+    # If it was observed: int64 rows of (worker, start, end) for each block, in nanoseconds.
+    observed: Array | None
+
+
+class Copy(Protocol):
+    def run(self, dst: int, sources: Addresses) -> None:
+        """Run each walk from its source's address to the destination's."""
+
+    def execution(self) -> Execution: ...
+
+
+class Apply(Protocol):
+    def run(self, addresses: Array, scalars: tuple[Array, ...], observe: bool) -> Outcome:
+        """`addresses` has a row for each list. A scalar is one value, or one for each tensor."""
+
+    def execution(self) -> Execution: ...
+
+
+def prepare_copy(executor: str, walks: Sequence[Walk], dst_place: str, src_place: str) -> Copy:
+    prepared: Copy = import_module(f"{__name__}.{executor}").Copy(walks, dst_place, src_place)
+    return prepared
+
+
+def prepare_apply(executor: str, job: Job) -> Apply:
+    prepared: Apply = import_module(f"{__name__}.{executor}").Apply(job)
+    return prepared

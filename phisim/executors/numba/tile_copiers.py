@@ -1,0 +1,225 @@
+"""Tile copiers: each copies one tile of a walk, in the way that suits one kind of layout.
+
+`copier(walk, dst, src, tile, ahead, scratch)` copies a tile, given as (top, bottom, left, right),
+of the plane that starts at `dst` and `src`. `ahead` is how far the next tile's source is from this
+one's. A copy that is too large for the cache *streams*: it fetches its source early, and writes
+whole lines round the cache.
+"""
+
+from typing import Any
+
+from phisim.executors.numba import shuffles
+from phisim.executors.numba import walk_table as table
+from phisim.executors.numba.intrinsics import move, prefetch
+from phisim.executors.numba.jit import helper
+from phisim.executors.numba.memcpy import copy_bytes, copy_runs
+from phisim.executors.numba.odometer import (
+    COLUMN_SRC,
+    DST_STEP,
+    ROW_DST,
+    ROW_SRC,
+    SRC_STEP,
+    STAGE,
+    STAGED_ROWS,
+    int64_at,
+    list_columns,
+    list_rows,
+    offset_of,
+    steps_of,
+)
+
+# How far ahead reads are fetched: in all, and down each column of a transposition.
+_BYTES_AHEAD, _BYTES_AHEAD_IN_A_COLUMN = 8192, 256
+
+
+def runs() -> Any:
+    """Any layout at all, one run at a time."""
+
+    @helper
+    def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
+        top, bottom, left, right = tile
+        run, height, width = walk[table.RUN], bottom - top, right - left
+        src_step, dst_step = steps_of(walk, walk[table.LOOP_COUNT] - 1)
+        # Streaming needs whole lines: long runs, or short ones that follow each other.
+        streams = walk[table.STREAMS] != 0 and (run * width if dst_step == run else run) >= 512
+        dst += left * dst_step
+        if walk[table.LOOP_COUNT] - walk[table.FIRST_ROW_LOOP] == 2 and (run < 64 or width > 64):
+            row_src, row_dst = steps_of(walk, walk[table.FIRST_ROW_LOOP])
+            for row in range(top, bottom):
+                start = src + row * row_src + left * src_step
+                copy_runs(dst + row * row_dst, start, width, dst_step, src_step, run, streams)
+            return
+
+        list_rows(walk, top, bottom, scratch)
+        list_columns(walk, left, right, scratch)
+        row_dsts, row_srcs = int64_at(scratch + ROW_DST), int64_at(scratch + ROW_SRC)
+        column_srcs = int64_at(scratch + COLUMN_SRC)
+        lookahead = min(max(_BYTES_AHEAD // (run * width), 1), height)
+        fetched = min(run, 4096) if walk[table.STREAMS] else 0
+        for row in range(height):
+            later = row + lookahead
+            later = src + (row_srcs[later] if later < height else ahead + row_srcs[later - height])
+            for column in range(width):
+                for line in range(0, fetched, 64):
+                    prefetch(later + column_srcs[column] + line)
+                start = src + row_srcs[row] + column_srcs[column]
+                copy_bytes(dst + row_dsts[row] + column * dst_step, start, run, streams)
+
+    return copier
+
+
+def short_runs(run: int) -> Any:
+    """Knowing the length of a short run makes it a few moves, with no loop and no test."""
+    move_run = move(run)
+
+    @helper
+    def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
+        top, bottom, left, right = tile
+        row_src, row_dst = steps_of(walk, walk[table.FIRST_ROW_LOOP])
+        src_step, dst_step = steps_of(walk, walk[table.FIRST_COLUMN_LOOP])
+        for row in range(top, bottom):
+            to, start = dst + row * row_dst, src + row * row_src
+            for column in range(left, right):
+                move_run(to + column * dst_step, start + column * src_step)
+
+    return copier
+
+
+def stretches() -> Any:
+    """Parts of very long runs. A column is a byte."""
+
+    @helper
+    def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
+        top, _, left, right = tile
+        row_src, row_dst = steps_of(walk, walk[table.FIRST_ROW_LOOP])
+        streams = walk[table.STREAMS] != 0
+        copy_bytes(dst + top * row_dst + left, src + top * row_src + left, right - left, streams)
+
+    return copier
+
+
+def _gathering(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
+    gather = shuffles.gather(itemsize, lanes, stride, channels)
+
+    @helper
+    def gather_all(dst: int, src: int, start: int, stop: int, channel_step: int) -> None:
+        # Vectors at the two ends overlap the others, so that those in between fill whole lines.
+        last = stop - lanes
+        skew = (dst + start * itemsize & 63) // itemsize if channels == 1 else 0
+        for k in (min(start, last), last):
+            gather(dst + k * channels * itemsize, src + k * stride * itemsize, channel_step)
+        for k in range(start + lanes - skew, last, lanes):
+            gather(dst + k * channels * itemsize, src + k * stride * itemsize, channel_step)
+
+    return gather_all
+
+
+def stepped(itemsize: int, lanes: int, stride: int) -> Any:
+    """Each row reads every few elements: a step, a reversal, a broadcast, or one channel."""
+    gather_all = _gathering(itemsize, lanes, stride, 1)
+
+    @helper
+    def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
+        top, bottom, left, right = tile
+        first, end = walk[table.FIRST_ROW_LOOP], walk[table.FIRST_COLUMN_LOOP]
+        for row in range(top, bottom):
+            row_dst = dst + offset_of(walk, first, end, row, DST_STEP)
+            gather_all(row_dst, src + offset_of(walk, first, end, row, SRC_STEP), left, right, 0)
+
+    return copier
+
+
+def interleaved(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
+    """The columns are a few channels, and the destination holds them row after row."""
+    gather_all = _gathering(itemsize, lanes, stride, channels)
+
+    @helper
+    def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
+        gather_all(dst, src, tile[0], tile[1], steps_of(walk, walk[table.FIRST_COLUMN_LOOP])[0])
+
+    return copier
+
+
+def transposed(itemsize: int, rows: int, columns: int, backwards: bool) -> Any:
+    """A transposition, in blocks of `rows` x `columns` that are turned in registers.
+
+    A block that would cross an edge is moved back inside, and writes some elements a second time.
+    """
+    fills_a_line = columns * itemsize == 64
+    plain = shuffles.transpose(itemsize, rows, columns, backwards, streaming=False)
+    streaming = shuffles.transpose(itemsize, rows, columns, backwards, streaming=fills_a_line)
+    row_step = -itemsize if backwards else itemsize
+
+    @helper
+    def is_joined(walk: Any, dst: int, row_bytes: int) -> Any:
+        """Whether each row ends where the next begins, at a place where streaming can."""
+        row_dst = steps_of(walk, walk[table.FIRST_COLUMN_LOOP] - 1)[1]
+        return row_dst == row_bytes and (dst | row_bytes) & 15 == 0
+
+    @helper
+    def rows_start_alike(walk: Any, dst: int) -> bool:
+        """Whether all rows start alike within a cache line, so that blocks can fill lines."""
+        steps = 0
+        for loop in range(walk[table.FIRST_ROW_LOOP], walk[table.FIRST_COLUMN_LOOP]):
+            steps |= steps_of(walk, loop)[1]
+        return fills_a_line and steps & 63 == 0 and dst % itemsize == 0
+
+    @helper
+    def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
+        top, bottom, left, right = tile
+        total, streams = walk[table.COLUMNS], walk[table.STREAMS] != 0
+        is_regular = rows_start_alike(walk, dst)
+        slides = is_regular and right - left < total and total >= 8 * columns
+        if slides:  # Every tile moves left by a few columns, to start where a line does.
+            slide = (dst & 63) // itemsize
+            left, right = left - slide, right if right == total else right - slide
+        is_direct = is_regular and (slides or dst & 63 == 0)
+        # Blocks that straddle lines cannot stream. They are staged in the cache, and their rows do.
+        row_bytes = (right - left) * itemsize
+        is_long = row_bytes >= 1024 or (row_bytes >= 128 and is_joined(walk, dst, row_bytes))
+        is_staged = streams and not is_direct and is_long
+
+        top, last = min(top, bottom - rows), (total if slides else right) - columns
+        leftmost, height = min(max(left, 0), last), bottom - top
+        list_rows(walk, top, bottom, scratch)
+        list_columns(walk, leftmost, min(right + columns, total), scratch)
+        pitch, lookahead = (
+            (right - leftmost) * itemsize,
+            min(_BYTES_AHEAD_IN_A_COLUMN // itemsize, height),
+        )
+        for k in range(rows if is_staged else 0):
+            int64_at(scratch + STAGED_ROWS)[k] = k * pitch - leftmost * itemsize
+
+        for row in range(0, height, rows):
+            starts_a_line = row * itemsize % 64 == 0
+            row = min(row, height - rows)
+            row_offsets, start = scratch + ROW_DST + 8 * row, src + (top + row) * row_step
+            later = start + lookahead * row_step
+            if row + lookahead >= height:
+                later += ahead - height * row_step
+            for column in range(left, right, columns):
+                column = min(max(column, 0), last)
+                column_offsets = scratch + COLUMN_SRC + 8 * (column - leftmost)
+                target = dst + column * itemsize
+                if streams and starts_a_line:
+                    for k in range(columns):
+                        prefetch(later + int64_at(column_offsets)[k])
+                if streams and is_direct and target & 63 == 0:
+                    streaming(target, row_offsets, start, column_offsets)
+                    continue
+                if is_staged:
+                    target = scratch + STAGE + column * itemsize
+                elif row + 2 * rows <= height:
+                    for k in range(rows, 2 * rows):
+                        prefetch(target + int64_at(row_offsets)[k] + columns * itemsize - 1)
+                plain(
+                    target,
+                    scratch + STAGED_ROWS if is_staged else row_offsets,
+                    start,
+                    column_offsets,
+                )
+            for k in range(rows if is_staged else 0):
+                target = dst + int64_at(row_offsets)[k] + leftmost * itemsize
+                copy_bytes(target, scratch + STAGE + k * pitch, pitch, True)
+
+    return copier

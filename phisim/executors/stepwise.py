@@ -1,0 +1,106 @@
+"""The executor to read first. It does just what the pictures show.
+
+A copy is one memcpy for each run. A multi-tensor call is one Python call for each block, which
+decodes its entry of the launch's table and has NumPy do the arithmetic on its chunk.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from phisim import dtypes
+from phisim.dtypes import Array
+from phisim.executors import Addresses, Job, Outcome, norms
+from phisim.mechanisms.multi_tensor_apply import Table, decode
+from phisim.memory.sources import array_at, memcpy
+from phisim.plans.program import TRANSCENDENTAL, Step
+from phisim.plans.walk import Walk
+from phisim.trace.events import Execution
+
+_ELEMENTS_AT_ONCE = 128 * norms.LANES  # A larger chunk is done in parts, to need little memory.
+
+
+class Copy:
+    def __init__(self, walks: Sequence[Walk], *places: str) -> None:
+        self.walks = walks
+
+    def run(self, dst: int, sources: Addresses) -> None:
+        for walk, src in zip(self.walks, sources, strict=True):
+            for run_src, run_dst in walk.follow(int(src), dst) if walk.nbytes else ():
+                memcpy(run_dst, run_src, walk.run_bytes)
+
+    def execution(self) -> Execution:
+        runs = sum(len(walk) for walk in self.walks if walk.nbytes)
+        return Execution("stepwise", runs, 1, False, False, "one memcpy for each run")
+
+
+class Apply:
+    def __init__(self, job: Job) -> None:
+        self.program, self.plan = job.program, job.plan
+        self.strided = {(each.list_id, each.tensor_id): each for each in job.strided}
+
+    def run(self, addresses: Array, scalars: tuple[Array, ...], observe: bool) -> Outcome:
+        block_norms, times = [], []
+        with np.errstate(all="ignore"):  # A kernel makes NaN and infinity in silence.
+            for table in self.plan.tables():
+                for block in range(len(table.chunk_ids)):
+                    started = time.perf_counter_ns()
+                    block_norms.append(self.run_block(table, block, addresses, scalars))
+                    times.append((0, started, time.perf_counter_ns()))
+        return Outcome(
+            np.reshape(block_norms, (len(times), len(self.program.norms))).T,
+            np.array(times, np.int64).reshape(-1, 3) if observe else None,
+        )
+
+    def run_block(
+        self, table: Table, block: int, addresses: Array, scalars: tuple[Array, ...]
+    ) -> list[float]:
+        """Run the program on one chunk of each list, and return the norms that it asks for."""
+        program, chunk_size = self.program, self.plan.chunk_size
+        tensor_id, chunk_id, _, size = decode(table, block, chunk_size)
+        start, end = chunk_id * chunk_size, chunk_id * chunk_size + int(size)
+        lists = enumerate(addresses[:, tensor_id].tolist())
+        tensors = [self._elements(list_id, tensor_id, address) for list_id, address in lists]
+        own_scalars = [scalar[tensor_id] if scalar.ndim else scalar for scalar in scalars]
+
+        sums = np.zeros((len(program.norms), 3, min(size, norms.LANES)))
+        for first in range(start, end, _ELEMENTS_AT_ONCE):
+            part = slice(first, min(first + _ELEMENTS_AT_ONCE, end))
+            values: list[Any] = []
+            for step in program.steps:
+                values.append(_evaluate(step, values, tensors, own_scalars, part))
+            for list_id, step_number in program.stores:
+                tensors[list_id][part] = values[step_number]
+            for k, step_number in enumerate(program.norms):
+                norms.add_squares(sums[k], values[step_number])
+        # Unlike sum, cumsum is sure to add from first to last.
+        return [norms.norm_from(*lanes.cumsum(axis=1)[:, -1].tolist()) for lanes in sums]
+
+    def _elements(self, list_id: int, tensor_id: int, address: int) -> Any:
+        """A tensor's elements as one row that can be sliced, whatever its strides."""
+        dtype = dtypes.named(self.program.list_dtypes[list_id])
+        if layout := self.strided.get((list_id, tensor_id)):
+            byte_strides = tuple(stride * dtype.itemsize for stride in layout.strides)
+            return array_at(address, layout.shape, dtype, byte_strides).flat
+        return array_at(address, (self.plan.lengths[tensor_id],), dtype)
+
+    def execution(self) -> Execution:
+        blocks = self.plan.block_count
+        return Execution("stepwise", blocks, 1, False, False, "one call for each block")
+
+
+def _evaluate(
+    step: Step, values: list[Any], tensors: list[Any], scalars: list[Any], part: slice
+) -> Any:
+    if step.op == "load":
+        return tensors[step.operands[0]][part].astype(step.dtype)  # A copy: stores come later.
+    if step.op == "scalar":
+        return scalars[step.operands[0]]
+    operands = [values[number] for number in step.operands]
+    if step.op == "cast":
+        return operands[0].astype(dtypes.named(step.dtype))
+    if step.op in TRANSCENDENTAL:  # NumPy may take another path for a scalar.
+        operands = [x if x.ndim else np.full(part.stop - part.start, x) for x in operands]
+    return getattr(np, step.op)(*operands)

@@ -1,0 +1,41 @@
+"""A job's strided layouts and scalars as arrays, for the CPU's and the GPU's kernels alike."""
+
+import numpy as np
+
+from phisim import dtypes
+from phisim.dtypes import Array
+from phisim.executors import Job
+from phisim.plans.geometry import MAX_RANK
+
+# A row of the table of layouts: the rank, and then (size, byte stride) for each axis.
+STRIDED_ROW = 1 + 2 * MAX_RANK
+
+
+def layouts(job: Job) -> tuple[Array, Array]:
+    """Each tensor's row in the table of layouts, or 0 if it is flat; and that table.
+
+    The first has a last row that says whether any list is strided at that position.
+    """
+    list_dtypes = job.program.list_dtypes
+    layout_of = np.zeros((len(list_dtypes) + 1, len(job.plan.lengths)), np.int64)
+    table = np.zeros((len(job.strided) + 1, STRIDED_ROW), np.int64)
+    for row, (list_id, tensor_id, shape, strides) in enumerate(job.strided, 1):
+        itemsize = dtypes.named(list_dtypes[list_id]).itemsize
+        axes = [
+            number
+            for n, stride in zip(shape, strides, strict=True)
+            for number in (n, stride * itemsize)
+        ]
+        table[row, : len(axes) + 1] = len(shape), *axes
+        layout_of[[list_id, -1], tensor_id] = row
+    return layout_of, table
+
+
+def packed_scalars(scalars: tuple[Array, ...]) -> Array:
+    """Where each scalar starts and its stride by tensor, and then all their bytes."""
+    directory, contents, position = [], [], 16 * len(scalars)
+    for scalar in scalars:
+        directory += [position, scalar.itemsize * scalar.ndim]
+        contents.append(scalar.tobytes() + bytes(-scalar.nbytes % 8))
+        position += len(contents[-1])
+    return np.frombuffer(b"".join([np.array(directory, np.int64).tobytes(), *contents]), np.int64)

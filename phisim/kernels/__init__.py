@@ -1,1 +1,0 @@
-"""Kernels. Each public call checks its arguments, plans, dispatches, runs and records."""

@@ -1,6 +1,0 @@
-"""Fused optimizers: every parameter is updated in place by one multi-tensor kernel."""
-
-from phisim.kernels.optim.optimizer import Optimizer, StepReport
-from phisim.kernels.optim.rules import SGD, Adam, AdamW, Lamb
-
-__all__ = ["SGD", "Adam", "AdamW", "Lamb", "Optimizer", "StepReport"]

@@ -1,0 +1,72 @@
+"""Asking a device for memory is slow, so a pool asks for large *chunks* and reuses them.
+
+A chunk is divided into *blocks*, which are in use, and *holes*, which are free. A request takes the
+smallest hole that is large enough, and what it does not need stays a hole. If none is large enough,
+the pool gets a new chunk, which starts as one hole. A freed block becomes a hole, and merges with
+any hole that it touches in the same chunk. Blocks never move. So a pool can have enough free bytes
+in total and still no hole that fits, which is called fragmentation.
+
+Paddle: paddle/phi/core/memory/allocation/auto_growth_best_fit_allocator.cc. Lesson 5.
+"""
+
+from bisect import bisect_left, insort
+from typing import NamedTuple
+
+
+class Hole(NamedTuple):
+    """Holes sort by size, and equal ones by chunk and offset. That is the order of best fit."""
+
+    size: int
+    chunk: int
+    offset: int  # In bytes, from the start of the chunk.
+
+
+class FreeList:
+    """The holes by size, to find one, and by (chunk, offset) of each end, to merge them."""
+
+    def __init__(self) -> None:
+        self.by_size: list[Hole] = []
+        self.starting_at: dict[tuple[int, int], Hole] = {}
+        self.ending_at: dict[tuple[int, int], Hole] = {}
+
+    def add(self, hole: Hole) -> None:
+        insort(self.by_size, hole)
+        self.starting_at[hole.chunk, hole.offset] = hole
+        self.ending_at[hole.chunk, hole.offset + hole.size] = hole
+
+    def remove(self, hole: Hole) -> None:
+        del self.by_size[bisect_left(self.by_size, hole)]
+        del self.starting_at[hole.chunk, hole.offset]
+        del self.ending_at[hole.chunk, hole.offset + hole.size]
+
+
+def find(holes: FreeList, size: int) -> Hole | None:
+    """The smallest hole of at least `size` bytes, or None if the pool must grow."""
+    position = bisect_left(holes.by_size, (size,))
+    return holes.by_size[position] if position < len(holes.by_size) else None
+
+
+def split(holes: FreeList, hole: Hole, size: int, from_high_end: bool) -> int:
+    """Cut a block from a hole, and return its offset. Paddle cuts high, and PyTorch low."""
+    holes.remove(hole)
+    left_over = hole.size - size
+    if from_high_end:
+        block_offset, left_over_offset = hole.offset + left_over, hole.offset
+    else:
+        block_offset, left_over_offset = hole.offset, hole.offset + size
+    if left_over:
+        holes.add(Hole(left_over, hole.chunk, left_over_offset))
+    return block_offset
+
+
+def free(holes: FreeList, chunk: int, offset: int, size: int) -> Hole:
+    """Turn a block into a hole, merged with those just below and just above it."""
+    if below := holes.ending_at.get((chunk, offset)):
+        holes.remove(below)
+        offset, size = below.offset, below.size + size
+    if above := holes.starting_at.get((chunk, offset + size)):
+        holes.remove(above)
+        size += above.size
+    hole = Hole(size, chunk, offset)
+    holes.add(hole)
+    return hole

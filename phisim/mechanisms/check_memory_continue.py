@@ -1,0 +1,45 @@
+"""Many tensors can be sent as one message, if they lie back to back in one buffer.
+
+`coalesce_tensor` arranges that once. It gives each tensor a *slot* in a fused buffer, padded so
+that the next slot starts on an aligned address. Any tensor may later be given new memory. So before
+each send, `check_memory_continue` checks that each one still starts where the slot before it ends.
+If so, one flat view from the first tensor's address covers them all. The check copies nothing and
+repairs nothing.
+
+Paddle: paddle/phi/kernels/check_memory_continue_kernel.cc and coalesce_tensor_kernel.cc. Lesson 6.
+"""
+
+from collections.abc import Sequence
+
+
+def aligned(nbytes: int, alignment: int) -> int:
+    """`nbytes`, rounded up to a multiple of `alignment`: 256 on a GPU, and 4,096 on the CPU."""
+    return (nbytes + alignment - 1) // alignment * alignment
+
+
+def slot_lengths(numels: Sequence[int], itemsize: int, alignment: int) -> list[int]:
+    """Each tensor's slot, in elements, padding included. The last is padded like the others."""
+    return [aligned(numel * itemsize, alignment) // itemsize for numel in numels]
+
+
+def slot_offsets(slots: Sequence[int], itemsize: int) -> list[int]:
+    """The byte of the fused buffer at which each slot starts."""
+    offsets = []
+    offset = 0
+    for slot in slots:
+        offsets.append(offset)
+        offset += slot * itemsize
+    return offsets
+
+
+def first_gap(addresses: Sequence[int], slots: Sequence[int], itemsize: int) -> int | None:
+    """The first tensor that does not start where the slot before it ends. None if all do.
+
+    `slots` are worked out afresh from the tensors' sizes. So the check also fails if the tensors
+    were packed with another alignment, or are listed in another order.
+    """
+    for i in range(1, len(addresses)):
+        expected = addresses[i - 1] + slots[i - 1] * itemsize
+        if addresses[i] != expected:
+            return i
+    return None

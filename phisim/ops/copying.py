@@ -1,0 +1,176 @@
+"""Copies between any two layouts."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from phisim import dtypes
+from phisim._support.arguments import brief, integer, one_of
+from phisim.calls.lists import describe
+from phisim.calls.walks import Walks, contiguous_copy, fill_region, run_walks, transfer
+from phisim.dtypes import Array
+from phisim.errors import Error, InvalidArgument, OutOfRange
+from phisim.plans.geometry import checked_shape, checked_strides
+from phisim.plans.walk import STRATEGIES, make_walk
+from phisim.tensors import unwritten
+from phisim.tensors.adapters import adapter_for, as_dense
+from phisim.tensors.adapters.base import Adapter
+from phisim.tensors.dense import DenseTensor
+from phisim.tensors.meta import Meta, Region, meta_of
+
+
+def copy(dst: Any, src: Any, strategy: str = "auto") -> None:
+    """Copy `src` into `dst`: any layouts and places, but the same shape and dtype.
+
+    If they overlap, the result is as if `src` had been read first. See `ps.plan_copy` for the
+    strategies "rows", "merged" and "tiled".
+
+    >>> x = ps.tensor([0, 1, 2, 3])
+    >>> ps.copy(x[1:], x[:-1])
+    >>> x.numpy(), x.version
+    (array([0, 0, 1, 2]), 1)
+    """
+    adapter = adapter_for(dst, "dst")
+    to, start = adapter.region(dst), adapter_for(src, "src").region(src)
+    _require_writable(dst, to.meta)
+    if to.meta.shape != start.meta.shape or to.meta.dtype != start.meta.dtype:
+        raise InvalidArgument(
+            f"copy neither broadcasts nor converts, but {describe(dst, 'dst')} is {to.meta}"
+            f" and {describe(src, 'src')} is {start.meta}."
+        )
+    one_of(strategy, "strategy", STRATEGIES)
+
+    note = ""
+    if to.overlaps(start):
+        if to.is_same_view(start):
+            return adapter.note_writes((dst,))
+        note = "The source overlaps the destination, so it goes through a temporary."
+        src = contiguous_copy(as_dense(src, "src"), "temporary", note)
+        start = src.region()
+    return _write(adapter, dst, transfer, "strided_copy", dst, to, src, start, note, strategy)
+
+
+def _require_writable(dst: Any, meta: Meta) -> None:
+    if meta.why_not_writable:
+        raise InvalidArgument(f"{describe(dst, 'dst')} {meta.why_not_writable}")
+
+
+def _write(adapter: Adapter, dst: Any, action: Callable[..., None], *arguments: Any) -> None:
+    """Run the action and raise dst's version, also if a signal stops it part of the way through."""
+    try:
+        action(*arguments)
+        adapter.note_writes((dst,))
+    except Error:  # It was refused before anything was written.
+        raise
+    except BaseException:
+        adapter.note_writes((dst,))
+        raise
+
+
+def contiguous(x: Any) -> DenseTensor:
+    """`x` with row-major strides. Its elements are copied only if they are not in that order.
+
+    >>> x = ps.empty((2, 3))
+    >>> ps.contiguous(x) is x, ps.contiguous(x.T).strides
+    (True, (2, 1))
+    """
+    source = as_dense(x, "x")
+    meta = source.region().meta
+    if not meta.is_row_major:
+        return contiguous_copy(source, source.name and f"contiguous({source.name})")
+    return source if source.is_contiguous else source.as_strided(meta.shape, meta.dense_strides)
+
+
+def fill(dst: Any, value: Any) -> None:
+    """Set every element to `value`. It is a copy from a source whose strides are all 0.
+
+    >>> x = ps.tensor([1, 2, 3])
+    >>> ps.fill(x[::2], 0)
+    >>> x.numpy()
+    array([0, 2, 0])
+    """
+    adapter = adapter_for(dst, "dst")
+    region = adapter.region(dst)
+    _require_writable(dst, region.meta)
+    _write(adapter, dst, fill_region, dst, region, as_element(value, region.meta.dtype))
+
+
+def as_element(value: Any, dtype: str) -> Array:
+    """The number as one element of `dtype`. Fractions are cut off, as a C cast does."""
+    number = (
+        value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
+    )
+    try:
+        if isinstance(number, numbers.Number):
+            with np.errstate(over="ignore"):
+                return np.array(number, dtypes.named(dtype))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InvalidArgument(f"{brief(value)} is not a number that {dtype} can hold.")
+
+
+def strided_memcpy(
+    dst: Any,
+    src: Any,
+    box: Any,
+    src_strides: Any,
+    dst_strides: Any,
+    src_start: int = 0,
+    dst_start: int = 0,
+) -> None:
+    """Paddle's StridedMemcpy: copy a box between two flat buffers, one memcpy for each row.
+
+    Strides and starts count elements. The tensors' own shapes play no part.
+
+    >>> src, dst = np.arange(12), np.zeros(4, np.int64)
+    >>> ps.strided_memcpy(dst, src, box=(2, 2), src_strides=(4, 1), dst_strides=(2, 1), src_start=5)
+    >>> dst
+    array([ 5,  6,  9, 10])
+    """
+    box = checked_shape(box, "box")
+    dst_box, dst_origin = _box_in(dst, "dst", box, dst_strides, dst_start)
+    src_box, src_origin = _box_in(src, "src", box, src_strides, src_start)
+    dst_meta, src_meta = dst_box.meta, src_box.meta
+    if dst_meta.dtype != src_meta.dtype:
+        raise InvalidArgument(
+            f"{describe(dst, 'dst')} is {dst_meta.dtype} but {describe(src, 'src')} "
+            f"is {src_meta.dtype}, and a memcpy does not convert."
+        )
+    _require_writable(dst, dst_meta)
+    if dst_box.overlaps(src_box) and not dst_box.is_same_view(src_box):
+        raise InvalidArgument("The two boxes overlap, which a memcpy does not allow. Use ps.copy.")
+
+    walk = make_walk(box, src_meta.strides, dst_meta.strides, dst_meta.itemsize, "rows")
+    note = ""
+    if box and len(walk.loops) == len(box):
+        note = (
+            "Paddle never reads the innermost strides and takes them to be 1, so it would copy "
+            "other elements. phisim follows them, one element at a time."
+        )
+    adapter, walks = adapter_for(dst, "dst"), Walks([walk.starting_at(src_origin, dst_origin)])
+    to = dst_box._replace(address=dst_box.address - dst_origin)
+    sources = (src,), (src_box.address - src_origin,), src_meta
+    _write(adapter, dst, run_walks, "strided_memcpy", walks, dst, to, *sources, note)
+    unwritten.mark(dst_box, unwritten.is_written(src_box))
+
+
+def _box_in(buffer: Any, role: str, box: Any, strides: Any, start: Any) -> tuple[Region, int]:
+    """The box as a view of the buffer, and the byte of the buffer at which it starts."""
+    address, whole, owner = adapter_for(buffer, role).region(buffer)
+    if not whole.is_row_major:
+        raise InvalidArgument(
+            f"strided_memcpy takes flat buffers, but {describe(buffer, role)} has strides "
+            f"{whole.strides}. To copy between views, use ps.copy."
+        )
+    strides = checked_strides(strides, box, f"{role}_strides")
+    origin = integer(start, f"{role}_start", -(2**50), 2**50) * whole.itemsize
+    meta = meta_of(box, strides, whole.dtype, whole.place, whole.read_only)
+    if origin + meta.low < 0 or origin + meta.high > whole.nbytes:
+        first, end = ((origin + edge) // whole.itemsize for edge in (meta.low, meta.high))
+        raise OutOfRange(
+            f"Box {box} with strides {strides} reaches elements {first:,} to {end - 1:,} of "
+            f"{describe(buffer, role)}, which has {whole.numel:,}."
+        )
+    return Region(address + origin, meta, owner), origin

@@ -1,0 +1,148 @@
+"""An optimizer's state as plain Python and NumPy objects, and back. See docs/optimizers.md."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+
+from phisim import dtypes
+from phisim._support import words
+from phisim._support.arguments import brief, integer
+from phisim.calls.lists import TensorList
+from phisim.errors import InvalidArgument
+from phisim.ops import create
+from phisim.ops.copying import copy
+from phisim.optim.state import State, by_dtype
+from phisim.tensors.adapters import adapter_of, as_dense
+
+VERSION = 2
+_PROTOCOL_OF_TORCH_SAVE = 2
+
+
+class StateArray(np.ndarray[Any, Any]):
+    """A NumPy array that `torch.save` stores as a tensor, since `torch.load` refuses NumPy's."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        plain, torch = np.asarray(self), sys.modules.get("torch")
+        if torch and protocol == _PROTOCOL_OF_TORCH_SAVE:
+            return torch.from_numpy(plain).__reduce_ex__(protocol)
+        return plain.__reduce_ex__(protocol)
+
+
+class Checkpoint(NamedTuple):
+    """A saved state that has been checked, in the order of this optimizer's parameters."""
+
+    settings: dict[str, Any]
+    steps: list[int]
+    arrays: list[dict[str, Any]]
+
+
+def save(
+    kernel: str, settings: dict[str, Any], names: Sequence[str] | None, state: State
+) -> dict[str, Any]:
+    entries = [
+        {"step": step, **{kind: x.peek().copy().view(StateArray) for kind, x in tensors.items()}}
+        for step, tensors in zip(state.steps.tolist(), state.tensors, strict=True)
+    ]
+    plain = {name: v.tolist() if isinstance(v, np.ndarray) else v for name, v in settings.items()}
+    saved = {"version": VERSION, "optimizer": kernel, "settings": plain, "state": entries}
+    return saved if names is None else saved | {"names": list(names)}
+
+
+def read(
+    saved: Any,
+    kernel: str,
+    settings: Sequence[str],
+    params: TensorList,
+    needed: Sequence[str],
+    optional: Sequence[str],
+) -> Checkpoint:
+    """A parameter that has taken a step has all of the `needed` kinds of state."""
+    if not (
+        isinstance(saved, Mapping)
+        and saved.get("optimizer") == kernel
+        and isinstance(saved.get("settings"), Mapping)
+        and isinstance(saved.get("state"), list)
+        and all(isinstance(entry, Mapping) for entry in saved["state"])
+    ):
+        raise InvalidArgument(f"This is not the state_dict of a phisim {kernel!r} optimizer.")
+    version = integer(saved.get("version", 1), "The state's version", 1)
+    if version > VERSION:
+        raise InvalidArgument(
+            f"This state has format version {version}, which is newer than the {VERSION} that this "
+            "phisim reads. Upgrade phisim."
+        )
+    found = dict(saved["settings"])
+    if version == 1 and "amsgrad" in settings:  # It showed only in the kinds of state.
+        found["amsgrad"] = any("v_max" in entry for entry in saved["state"])
+    if odd := sorted(map(str, found.keys() ^ set(settings))):
+        raise InvalidArgument(f"The state's settings differ from {kernel}'s in {odd[0]!r}.")
+
+    order = _order(saved.get("names"), params.given_names, len(saved["state"]), len(params.metas))
+    if isinstance(found["weight_decay"], list) and len(found["weight_decay"]) == len(order):
+        found["weight_decay"] = [found["weight_decay"][i] for i in order]
+    entries = [saved["state"][i] for i in order]
+    steps = [integer(entry.get("step"), "A step count", 0) for entry in entries]
+    arrays = [_arrays(entry, params, i, needed, optional) for i, entry in enumerate(entries)]
+    return Checkpoint(found, steps, arrays)
+
+
+def _order(theirs: Any, mine: Sequence[str | None] | None, count: int, wanted: int) -> list[int]:
+    """For each parameter, the position of its saved state: by name, if both sides have names."""
+    if theirs is None or mine is None:
+        if count != wanted:
+            raise InvalidArgument(f"The state is for {count} parameters, not {wanted}.")
+        return list(range(count))
+    are_names = isinstance(theirs, list) and all(isinstance(name, str) for name in theirs)
+    if not are_names or not len(set(theirs)) == len(theirs) == count:
+        raise InvalidArgument(f"The state needs a name for each entry, not {brief(theirs)}.")
+    position = {name: i for i, name in enumerate(theirs)}
+    if position.keys() != set(mine):
+        missing = [repr(name) for name in mine if name not in position]
+        extra = sorted(map(repr, position.keys() - set(mine)))
+        faults = [f"has nothing for {words.listing(missing)}"] * bool(missing)
+        faults += [f"has {words.listing(extra)}, which this optimizer lacks"] * bool(extra)
+        raise InvalidArgument(
+            f"The state {', and '.join(faults)}. To load it by position, delete its 'names'."
+        )
+    return [position[name] for name in mine]
+
+
+def _arrays(
+    entry: Mapping[str, Any],
+    params: TensorList,
+    i: int,
+    needed: Sequence[str],
+    optional: Sequence[str],
+) -> dict[str, Any]:
+    meta, who = params.metas[i], params.describe(i)
+    dtype = dtypes.widened(meta.dtype)
+    needed = [*needed, "master"] if dtype != meta.dtype else needed
+    arrays = {kind: array for kind, array in entry.items() if kind != "step"}
+    if not set(needed if entry["step"] else ()) <= arrays.keys() <= {*needed, *optional}:
+        raise InvalidArgument(
+            f"The state of {who} must hold {['step', *needed]}, not {brief(list(entry))}."
+        )
+    for kind, array in arrays.items():
+        # Each library's loader gives back its own kind of array.
+        tensor = adapter_of(array) and as_dense(create.readable(array, None), kind)
+        if not tensor or (tensor.shape, tensor.meta.dtype) != (meta.shape, dtype):
+            raise InvalidArgument(
+                f"{kind!r} of {who} must be a {dtype} array of shape {meta.shape}."
+            )
+        arrays[kind] = tensor
+    # Format 1 holds zeros for a parameter that never trained, and they need no memory.
+    return {kind: x for kind, x in arrays.items() if entry["step"] or x.peek().any()}
+
+
+def restore(checkpoint: Checkpoint, params: TensorList, state: State) -> None:
+    """All memory is found before any is written, so that running out of it changes nothing."""
+    for group in by_dtype(params.metas):
+        for kind in dict.fromkeys(kind for i in group for kind in checkpoint.arrays[i]):
+            state.list_for(kind, group[[kind in checkpoint.arrays[i] for i in group]])
+    state.keep_only([list(arrays) for arrays in checkpoint.arrays])
+    for tensors, arrays in zip(state.tensors, checkpoint.arrays, strict=True):
+        for kind, array in arrays.items():
+            copy(tensors[kind], array)
+    state.steps[:] = checkpoint.steps

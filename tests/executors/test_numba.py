@@ -1,0 +1,232 @@
+"""What is particular to the compiled CPU back end. The other tests run on it as well."""
+
+import itertools
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import phisim as ps
+from phisim import dtypes
+from phisim.calls import walks
+from phisim.executors import numba as executor
+from phisim.executors.numba import walk_table
+from tests.layouts import layouts, random_bytes
+
+
+@pytest.fixture(autouse=True)
+def compiled():
+    with ps.use_backend("cpu"):
+        yield
+    ps.set_num_threads(None)
+
+
+@pytest.fixture(params=["cached", "streamed"])
+def small_pieces(request, monkeypatch):
+    """Make small copies take the paths of large ones: many pieces, threads, and streaming."""
+    monkeypatch.setattr(walk_table, "STREAMING_BYTES", 0 if request.param == "streamed" else 2**60)
+    monkeypatch.setattr(walk_table, "PIECE_BYTES", 2**13)
+    monkeypatch.setattr(executor, "_BYTES_A_THREAD", 2**12)
+    ps.set_num_threads(3)
+    walks._prepare.cache_clear()
+    yield
+    walks._prepare.cache_clear()
+
+
+def assert_copies(src, skew):
+    """Into a destination that starts `skew` elements past a cache line, between guard bytes."""
+    raw = random_bytes(src.nbytes + 384, "uint8", 2).copy()
+    start = -raw.ctypes.data % 64 + 64 + skew * src.itemsize
+    expected = raw.copy()
+    expected[start : start + src.nbytes] = np.frombuffer(src.tobytes(), np.uint8)
+    dst = raw[start : start + src.nbytes].view(src.dtype).reshape(src.shape)
+    with ps.record() as trace:
+        ps.copy(dst, src)
+    assert np.array_equal(raw, expected)
+    return walk_table.describe(trace.plans[0], walk_table.STREAMING_BYTES == 0)[0][0]
+
+
+COPIERS = [
+    ("transposed", (640, 200), "float32", lambda x: x.T),
+    ("transposed", (301, 4500), "float32", lambda x: x.T),
+    ("transposed", (48, 30, 50), "float32", lambda x: x.transpose(1, 2, 0)),
+    ("transposed", (9, 15, 7, 15, 16), "float32", lambda x: x.T),
+    ("transposed", (1024, 333), "uint8", lambda x: x.T),
+    ("transposed", (320, 130), "float16", np.rot90),
+    ("transposed", (136, 70), "float64", lambda x: x.T),
+    ("transposed", (5000, 9), "float32", lambda x: x.T),
+    ("stepped", (70, 333, 3), "uint8", lambda x: x.transpose(2, 0, 1)),
+    ("stepped", (9001,), "float64", lambda x: x[::-1]),
+    ("stepped", (90, 501), "float32", lambda x: x[::2, ::2]),
+    ("stepped", (90, 1), "float32", lambda x: np.broadcast_to(x, (90, 77))),
+    ("interleaved", (3, 71, 99), "float32", lambda x: x.transpose(1, 2, 0)),
+    ("interleaved", (7001, 3), "uint8", lambda x: x[:, ::-1]),
+    ("short_runs", (99, 150, 3), "uint8", np.rot90),
+    ("short_runs", (70, 90), "complex128", lambda x: x.T),
+    ("runs", (7, 30, 40, 80), "float32", lambda x: x.transpose(2, 1, 0, 3)),
+    ("runs", (50, 1003), "uint8", lambda x: x[:, :1001]),
+    ("runs", (50, 1100), "uint8", lambda x: x[:, :1031]),
+    ("stretches", (3, 50_001), "uint8", lambda x: x[:, 1:-1]),
+]
+
+
+@pytest.mark.parametrize(("copier", "shape", "dtype", "view"), COPIERS)
+def test_each_copier_at_each_alignment(small_pieces, copier, shape, dtype, view):
+    src = view(random_bytes(int(np.prod(shape)), dtype, 1).reshape(shape))
+    assert {assert_copies(src, skew) for skew in (0, 1, 4, 7)} == {copier}
+
+
+@settings(max_examples=60)
+@given(
+    data=st.data(),
+    shape=st.lists(st.sampled_from([2, 3, 16, 17, 48, 130]), min_size=2, max_size=4).filter(
+        lambda s: np.prod(s) < 200_000
+    ),
+)
+def test_any_large_layout(small_pieces, data, shape):
+    reads, writes = (data.draw(layouts(tuple(shape), may_broadcast=each)) for each in (True, False))
+    source, result = random_bytes(reads.size, "float32", 1), random_bytes(writes.size, "float32", 2)
+    expected = result.copy()
+    ps.copy(
+        writes.of(result), reads.of(source), data.draw(st.sampled_from(["auto", "tiled", "rows"]))
+    )
+    writes.of(expected)[...] = reads.of(source)
+    assert result.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", dtypes.HALVES)
+def test_16_bit_floats_convert_as_in_numpy(dtype):
+    halves = np.arange(2**16, dtype=np.uint16).view(dtypes.named(dtype))
+    singles = np.zeros(2**16, np.float32)
+    ps.multi_tensor_apply(lambda x, y: {"y": x}, [halves], [singles])
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(singles, halves.astype(np.float32))
+        # Each value, each tie between neighbours, and the floats on both sides of those.
+        ties = singles[:-1] / 2 + singles[1:] / 2
+        values = np.concatenate(
+            [singles, ties, random_bytes(2**16, "float32", 0), np.float32([65520])]
+        )
+        values = np.concatenate([values, *(np.nextafter(values, end) for end in (-np.inf, np.inf))])
+        rounded = np.zeros(len(values), halves.dtype)
+        ps.multi_tensor_apply(lambda x, y: {"y": x}, [values], [rounded])
+        np.testing.assert_array_equal(
+            rounded.astype(np.float32), values.astype(halves.dtype).astype(np.float32)
+        )
+
+
+def train(seed=0, kind="Lamb"):
+    rng = np.random.default_rng(seed)
+    params, grads = (
+        [rng.normal(size=n).astype("float32") for n in (300_001, 7, 70_000)] for _ in range(2)
+    )
+    with ps.use_backend("cpu"):
+        getattr(ps.optim, kind)(params, max_grad_norm=1, chunk_size=4096).step(grads)
+        return [*params, ps.contiguous(params[2].reshape(70, 1000).T).numpy(), ps.l2_norms(params)]
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    ps.set_num_threads(1)
+    expected = train()
+    for count in (2, 7):
+        ps.set_num_threads(count)
+        ps.validate(train(), expected, exact=True)
+
+
+def test_exact_arithmetic_is_bit_for_bit_the_stepwise_back_ends():
+    def step(backend):
+        param, grad = np.random.default_rng(0).normal(size=(2, 5000)).astype("float32")
+        with ps.use_backend(backend):
+            ps.optim.AdamW([param], amsgrad=True).step([grad])
+        return param
+
+    ps.validate(step("cpu"), step("stepwise"), exact=True)
+
+
+def test_several_python_threads_call_at_once():
+    ps.set_num_threads(2)
+    expected = [train(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        for found, wanted in zip(pool.map(train, [*range(4)] * 5), itertools.cycle(expected)):
+            ps.validate(found, wanted, exact=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_forked_child_carries_on():
+    ps.set_num_threads(2)
+    expected = train()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        ps.validate(pool.apply_async(train).get(timeout=60), expected, exact=True)
+
+
+def test_observing_names_the_thread_of_every_block():
+    ps.set_num_threads(2)
+    x = np.ones(2**23, "float32")
+    with ps.record(observe=True) as trace:
+        assert ps.l2_norms([x])[0] == np.sqrt(np.float32(2**23))
+    (event,) = trace.of(ps.events.Apply)
+    worker, start, end = np.frombuffer(event.observed, "<i8").reshape(-1, 3).T
+    assert (event.backend, len(worker)) == ("cpu", 128)
+    assert set(worker.tolist()) <= {0, 1}
+    assert (end > start).all()
+    for each in (0, 1):
+        assert (start[worker == each][1:] >= end[worker == each][:-1]).all()
+
+
+@pytest.mark.large
+def test_more_than_two_to_the_31_elements():
+    side = 46_400
+    src = np.zeros((side, side), "uint8")
+    src[-1, :3], src[1, -1] = (3, 4, 12), 84
+    result = ps.contiguous(src.T).numpy()
+    assert result.size > 2**31
+    assert (result[:3, -1].tolist(), result[-1, 1], np.count_nonzero(result)) == ([3, 4, 12], 84, 4)
+    assert ps.l2_norms([result]).tolist() == [85]
+    ps.multi_tensor_apply(lambda x: {"x": x + 1}, [result])
+    assert (result[-1, :3].tolist(), result[-1, -1], result.min()) == ([1, 85, 1], 1, 1)
+
+
+SCRIPT = """
+import numpy as np, phisim as ps
+x = np.ones(2**17, "float32")
+print(ps.l2_norms([x])[0] ** 2 // 1000)
+from phisim.executors import numba as executor
+from phisim.ops.multi_tensor import _norm_program
+print(sum(executor._program_kernel(_norm_program("float32").program).stats.cache_hits.values()))
+"""
+
+
+def test_compiled_code_is_cached_never_stale_and_optional(tmp_path):
+    shutil.copytree(
+        Path(ps.__file__).parent, tmp_path / "phisim", ignore=shutil.ignore_patterns("__pycache__")
+    )
+
+    def run(cache):
+        environment = os.environ | {"PHISIM_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
+        command = [sys.executable, "-c", SCRIPT]
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+        ).stdout.split()
+
+    installed = set((tmp_path / "phisim").rglob("*"))
+    assert run(tmp_path / "cache") == ["131.0", "0"]
+    assert run(tmp_path / "cache") == ["131.0", "1"]
+    assert set((tmp_path / "phisim").rglob("*")) == installed
+
+    for compiled_code in (tmp_path / "cache").rglob("*.nbc"):
+        compiled_code.write_bytes(compiled_code.read_bytes()[:100])
+    assert run(tmp_path / "cache") == ["131.0", "0"]
+    assert run(tmp_path / "phisim" / "py.typed" / "cannot be made") == ["131.0", "0"]
+
+    # A function that the kernel only calls, which Numba's own cache would not look at.
+    helpers = tmp_path / "phisim/executors/numba/elements.py"
+    helpers.write_text(helpers.read_text().replace("wide * wide", "2 * wide * wide"))
+    assert run(tmp_path / "cache") == ["262.0", "0"]
