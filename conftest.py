@@ -34,6 +34,25 @@ if not all(map(importlib.util.find_spec, ("anywidget", "nbformat", "playwright")
     ]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """The whole suite runs on every core, and leaves out the slow tests unless -m chooses."""
+    option = config.option
+    if not option.file_or_dir and not hasattr(config, "workerinput"):
+        if config.pluginmanager.hasplugin("xdist") and option.numprocesses is None:
+            # By file, since a notebook's cells must run in order.
+            option.numprocesses, option.maxprocesses, option.dist = "auto", 4, "loadfile"
+        option.markexpr = option.markexpr or "not slow"
+    return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("browser") or item.get_closest_marker("emulated"):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_configure(config):
     if config.pluginmanager.hasplugin("nbval"):
         config.option.nbval = config.option.nbval_current_env = True

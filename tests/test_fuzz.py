@@ -145,7 +145,7 @@ def trace_text(batch):
     names = {n for n, kind in records.RECORD_TYPES.items() if issubclass(kind, ps.events.Event)}
     rows = [row for row in batch if isinstance(row, list) and row] if type(batch) is list else []
     count = sum(str(row[0]) in names for row in rows)
-    header = {"format": "phisim-trace", "version": 1, "events": count}
+    header = {"format": "phisim-trace", "version": 2, "events": count}
     return f"{json.dumps(header)}\n{json.dumps(batch)}\n".encode()
 
 
@@ -381,6 +381,7 @@ def is_accepted(reader, seed, folder):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", READERS)
 def test_a_damaged_file_is_refused_or_serves_every_purpose(reader, tmp_path):
     accepted, inputs = 0, 300 * EFFORT

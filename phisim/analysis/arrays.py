@@ -11,13 +11,12 @@ import numpy as np
 from phisim._support import words
 from phisim._support.arguments import brief, integer, one_of
 from phisim._support.display import Displayable
-from phisim.analysis import overlaps
+from phisim.analysis import overlaps, walk_order
 from phisim.analysis.flatness import FlatBuffer, flat_buffer, nbytes_of
 from phisim.analysis.layouts import layout_of
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.formats.models import is_module
-from phisim.plans import walk_order
 from phisim.plans.overlap import share_bytes
 from phisim.plans.tiling import CACHE_LINE
 from phisim.plans.walk import Walk, make_walk

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from phisim._support import collector, progress, words
 from phisim._support.arguments import integer, one_of
 from phisim._support.display import Displayable
+from phisim.analysis.presets import FOR_ADAM, Preset, presets_named
+from phisim.analysis.sharding import SHARDINGS, Shares
 from phisim.errors import InvalidArgument
 from phisim.formats.models import parameters_of
 from phisim.formats.parameters import Parameters
@@ -16,8 +18,6 @@ from phisim.place import Place
 from phisim.plans.audit import Audit
 from phisim.plans.launches import CHUNK_SIZE, MOST_BLOCKS
 from phisim.plans.packing import Packing, plan_packing
-from phisim.plans.presets import FOR_ADAM, Preset, presets_named
-from phisim.plans.sharding import SHARDINGS, Shares
 
 MOST_SHARES = 2**24  # Tensors times shards.
 _MOST_FINDINGS = 100  # Kept for each preset. All are counted.
@@ -121,7 +121,7 @@ class ModelPlan(Displayable):
             yield name, {dtype: preset.audit(each) for dtype, each in lengths.items()}
 
     def _add(self, result: PresetResult, rank: int, audits: dict[str, Audit]) -> None:
-        launches = sum(len(audit.plan.launches) for audit in audits.values())
+        launches = sum(audit.plan.launch_count for audit in audits.values())
         result.launches += launches
         result.most_launches_on_a_rank = max(result.most_launches_on_a_rank, launches)
         result.blocks += sum(audit.plan.block_count for audit in audits.values())

@@ -39,9 +39,10 @@ class Limits(NamedTuple):
 
     @classmethod
     def checked(cls, *given: Any) -> Self:
-        if given != (launches.CHUNK_SIZE, launches.MAX_TENSORS, launches.MAX_CHUNKS):
-            launches.plan_launches((), *given)  # It knows the allowed ranges.
-        return cls._make(map(integer, given, cls._fields))
+        limits = cls._make(map(integer, given, cls._fields))
+        if limits != (launches.CHUNK_SIZE, launches.MAX_TENSORS, launches.MAX_CHUNKS):
+            launches.plan_launches((), *limits[:3])  # It knows the allowed ranges.
+        return limits
 
 
 def launch(

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from phisim.analysis.model import plan_model
+from phisim.analysis.presets import FAMILIES
 from phisim.cli.output import AsJson, Output, check_output, print_json, save
 from phisim.formats.models import BUNDLED
-from phisim.plans.presets import FAMILIES
 from phisim.views.of_analysis import model_view
 
 

@@ -1,10 +1,12 @@
-"""Asking a device for memory is slow, so a pool asks for large *chunks* and reuses them.
+"""Asking a GPU for memory is slow, so a *pool* asks for *chunks*, keeps them, and reuses them.
 
 A chunk is divided into *blocks*, which are in use, and *holes*, which are free. A request takes the
 smallest hole that is large enough, and what it does not need stays a hole. If none is large enough,
 the pool gets a new chunk, which starts as one hole. A freed block becomes a hole, and merges with
 any hole that it touches in the same chunk. Blocks never move. So a pool can have enough free bytes
 in total and still no hole that fits, which is called fragmentation.
+
+To allocate, memory/pool.py calls `find`, adds a chunk if it must, and then calls `split`.
 
 Paddle: paddle/phi/core/memory/allocation/auto_growth_best_fit_allocator.cc. Lesson 5.
 """
@@ -17,7 +19,7 @@ class Hole(NamedTuple):
     """Holes sort by size, and equal ones by chunk and offset. That is the order of best fit."""
 
     size: int
-    chunk: int
+    chunk: int  # Its number.
     offset: int  # In bytes, from the start of the chunk.
 
 
@@ -42,7 +44,7 @@ class FreeList:
 
 def find(holes: FreeList, size: int) -> Hole | None:
     """The smallest hole of at least `size` bytes, or None if the pool must grow."""
-    position = bisect_left(holes.by_size, (size,))
+    position = bisect_left(holes.by_size, (size,))  # This sorts before every hole of that size.
     return holes.by_size[position] if position < len(holes.by_size) else None
 
 

@@ -1,10 +1,13 @@
-"""Many tensors can be sent as one message, if they lie back to back in one buffer.
+"""Many tensors can go to another GPU as one message, if they lie back to back in one buffer.
 
-`coalesce_tensor` arranges that once. It gives each tensor a *slot* in a fused buffer, padded so
-that the next slot starts on an aligned address. Any tensor may later be given new memory. So before
-each send, `check_memory_continue` checks that each one still starts where the slot before it ends.
-If so, one flat view from the first tensor's address covers them all. The check copies nothing and
-repairs nothing.
+Paddle's `coalesce_tensor` arranges that once. It gives each tensor a *slot* in a fused buffer,
+padded so that the next slot starts on an aligned address, which hardware reads fastest. The
+buffer's length is the sum of the slots.
+
+A tensor may later move, for instance by growing. So before each message, `check_memory_continue`
+asks whether the memory is still continuous. `first_gap` is that check. If it finds no gap, one flat
+view from the first tensor's address covers them all, padding included. Otherwise the call fails.
+Nothing is copied, and nothing is repaired.
 
 Paddle: paddle/phi/kernels/check_memory_continue_kernel.cc and coalesce_tensor_kernel.cc. Lesson 6.
 """
@@ -35,8 +38,8 @@ def slot_offsets(slots: Sequence[int], itemsize: int) -> list[int]:
 def first_gap(addresses: Sequence[int], slots: Sequence[int], itemsize: int) -> int | None:
     """The first tensor that does not start where the slot before it ends. None if all do.
 
-    `slots` are worked out afresh from the tensors' sizes. So the check also fails if the tensors
-    were packed with another alignment, or are listed in another order.
+    The caller gets `slots` from `slot_lengths` again, with the tensors' present sizes. So the check
+    also fails if they were packed with another alignment, or are listed in another order.
     """
     for i in range(1, len(addresses)):
         expected = addresses[i - 1] + slots[i - 1] * itemsize

@@ -2,8 +2,9 @@
 
 The description is dims, strides, a dtype and an offset. Element (i, j, ...) lies at byte
 `offset + (i * strides[0] + j * strides[1] + ...) * itemsize` of the holder. Several tensors can
-describe one holder, so a slice copies nothing. Changing a description never allocates. Only
-`mutable_data` does, and only if the holder that the tensor has will not do.
+describe one holder, so a slice copies nothing. Changing a description never allocates. Only the
+tensor's `mutable_data` call does, and only if the holder that it has will not do. A holder is on
+one *place*, which is the CPU or some GPU.
 
 Paddle: paddle/phi/core/dense_tensor.inl and dense_tensor_impl.cc. Lessons 1 to 3.
 """
@@ -22,7 +23,10 @@ def calc_strides(dims: Sequence[int]) -> Dims:
 
 
 def reach(dims: Dims, strides: Dims, itemsize: int) -> tuple[int, int]:
-    """The bytes [low, high) that the elements span, counted from element (0, 0, ...)."""
+    """The bytes [low, high) that the elements span, counted from element (0, 0, ...).
+
+    A tensor is safe to use only if these all lie inside its holder.
+    """
     if min(dims, default=1) <= 0:
         return 0, 0
     low, high = 0, itemsize
@@ -45,7 +49,7 @@ def why_replace_holder(
 ) -> str | None:
     """What `mutable_data` decides. None means that the tensor keeps its holder, however large.
 
-    Otherwise the caller allocates `wanted_bytes`, sets the offset to 0, and copies nothing.
+    Otherwise it gets a new one of `wanted_bytes`, at offset 0. Its contents are not copied.
     """
     if holder_place is None:
         return "no holder"
@@ -72,15 +76,16 @@ def split(size: int, split_size: int) -> list[tuple[int, int]]:
 
 
 def chunk_split_size(size: int, chunks: int) -> int:
-    """`chunk` is `split` with this size. It rounds up, so there may be fewer pieces than asked."""
+    """`x.chunk(chunks)` splits by this size. It rounds up, so there may be fewer pieces."""
     return (size + chunks - 1) // chunks
 
 
 def sequence_rows(lod: Sequence[Sequence[int]], level: int, sequence: int) -> tuple[int, int]:
-    """The rows [begin, end) of one sequence in a ragged batch.
+    """The rows [begin, end) of one sequence in a batch of sequences of different lengths.
 
     A LoD (level of detail) is a list of levels. Each lists where its sequences begin in the next
-    level, and then where the last one ends. The final level points at the tensor's rows.
+    level, and then where the last one ends. The final level points at the tensor's rows. So with
+    [[0, 1, 3], [0, 2, 3, 7]], paragraph 1 is sentences 1 and 2, which are rows 2 to 6.
     """
     begin, end = sequence, sequence + 1
     for offsets in lod[level:]:

@@ -1,8 +1,9 @@
-"""One operation has many kernels. A call's tensors make a key, and the key finds one of them.
+"""One operation has many kernels, or versions. A call's tensors make a key, and the key finds one.
 
-A key is (backend, layout, dtype). Each tensor offers a set of backends, one bit for each. The sets
-are united and the highest bit wins, so a GPU tensor beats a CPU tensor wherever it stands in the
-call. Then comes a ladder of lookups, each less particular than the one before, down to the CPU.
+A key is (backend, layout, dtype). A backend is a kind of device or a library for it, and a layout
+is a tag for the order of an image's axes. Each tensor offers a set of backends, one bit for each.
+The sets are united and the highest bit wins, so a GPU tensor beats a CPU tensor wherever it stands.
+Then comes a ladder of lookups, each less particular than the one before, down to the CPU.
 
 Paddle: paddle/phi/api/lib/kernel_dispatch.cc and paddle/phi/core/kernel_factory.cc. Lesson 9.
 """
@@ -11,7 +12,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 # Each name's position is its number. Backend n is bit n - 1, so UNDEFINED is the empty set.
-# GPUDNN is the GPU through cuDNN. Plug-in devices, named "custom:...", are numbered after these.
+# GPUDNN is the GPU through NVIDIA's cuDNN library. Plug-in devices, "custom:...", come after these.
 BACKENDS = ("UNDEFINED", "CPU", "ONEDNN", "GPU", "GPUDNN", "XPU", "IPU", "KPS", "CUSTOM")
 LAYOUTS = (
     *("ALL_LAYOUT", "NHWC", "NCHW", "NCDHW", "NDHWC", "ONEDNN"),
@@ -48,7 +49,7 @@ def can_use_gpudnn(backend: str) -> bool:
 
 
 def backend_set(backend: str, use_gpudnn: bool, backends: Sequence[str] = BACKENDS) -> int:
-    """What one tensor offers. A tensor with no memory has the backend UNDEFINED."""
+    """What one tensor offers. One that has not been allocated yet is UNDEFINED."""
     bits = (1 << backends.index(backend)) >> 1
     if use_gpudnn and can_use_gpudnn(backend):
         bits |= GPUDNN_BIT
@@ -85,7 +86,7 @@ def parse_key(
 def select_kernel(
     registered: Collection[KernelKey], key: KernelKey, use_strided: bool, may_fall_back: bool
 ) -> list[Lookup]:
-    """Every lookup up to the first hit, or all of them if none hits."""
+    """Every lookup up to the first hit. If none hits, the call fails. ALL_LAYOUT means any."""
     backend = "GPU" if key.backend == "GPUDNN" else key.backend
     ladder = []
     if use_strided:  # A kernel that follows strides saves a contiguous copy of each input.

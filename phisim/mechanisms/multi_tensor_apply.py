@@ -1,8 +1,9 @@
 """One kernel launch can update many tensors, if a table tells each block what to work on.
 
-Tensors are cut into *chunks* of `chunk_size` elements, and one *block* of threads handles one
-chunk. A kernel's arguments must be small, so the table has room for only `max_tensors` tensors and
-`max_chunks` blocks. The host fills it in order, and launches when either part is full or the list
+A *kernel* is a program for a GPU. Each *launch* of it costs time, and starts many *blocks* of
+threads. Tensors are cut into *chunks* of `chunk_size` elements, and one block handles one chunk.
+CUDA limits a kernel's arguments to 4 kB, so the table has room for only `max_tensors` tensors and
+`max_chunks` blocks. The CPU fills it in order, and launches when either part is full or the list
 ends. Each block then knows only its own number, and decodes its entry of the table.
 
 Paddle: paddle/phi/kernels/funcs/multi_tensor_apply.h. Lessons 7 and 8.
@@ -20,7 +21,7 @@ class Table(NamedTuple):
     start_tensor_id: int  # The position, in the whole list, of the tensor in slot 0.
     start_chunk_id: int  # How many of that tensor's chunks went in earlier launches.
     offsets: Any  # Where each slot's tensor starts, and then where the last ends, in elements.
-    tensor_ids: Any  # For each block, its tensor's slot. Paddle keeps these in 8 bits.
+    tensor_ids: Any  # For each block, its tensor's slot, not that tensor's place in the list.
     chunk_ids: Any  # For each block, its chunk, counted from its tensor's first in this launch.
 
 
@@ -29,8 +30,8 @@ def fill_tables(
 ) -> Iterator[Table]:
     """The table of each launch. Offsets are as if the tensors lay end to end in one buffer.
 
-    Paddle decides to launch only after adding a chunk, so an empty tensor, which has none, can make
-    it miss a launch. Here the tensor slots and the end of the list are tested outside that loop.
+    Paddle tests for a launch only inside the loop over a tensor's chunks. An empty tensor skips
+    that loop, so if it comes last, the last table is never launched. Here those tests come after.
     """
     start_tensor_id = start_chunk_id = slot = end = 0
     offsets, tensor_ids, chunk_ids = [0], [], []
@@ -63,7 +64,7 @@ def fill_tables(
 
 
 def decode(table: Table, block: Any, chunk_size: int) -> tuple[Any, Any, Any, Any]:
-    """What a block works out: its tensor, its chunk, and the offset and size of its elements.
+    """What a block works out: its tensor, its chunk, and where its elements start and how many.
 
     If the table holds NumPy arrays, `block` can be an array too, to decode many blocks at once.
     """

@@ -1,9 +1,10 @@
-"""Copying between two layouts is a nest of loops around one memcpy.
+"""Copying between two layouts is a nest of loops around a memcpy, which copies consecutive bytes.
 
 Each axis is a loop that advances the source and the destination by its own strides. If the last
 axis's elements are neighbours on both sides, one memcpy moves its whole row. One memcpy is a *run*.
-Paddle stops there. phisim can also merge loops, to make fewer and longer runs, and can visit the
-runs tile by tile, to stay in the cache. Steps and positions here count bytes.
+Paddle's copy is just that: `innermost_as_run`, and then `walk`. phisim can call `merge_loops`
+first, to make fewer and longer runs, and can use `walk_tiles`, to make better use of the cache.
+Steps and positions here count bytes.
 
 Paddle: paddle/phi/kernels/funcs/strided_memcpy.h. Lesson 4.
 """
@@ -43,7 +44,7 @@ def walk(loops: Sequence[Loop], src: int = 0, dst: int = 0) -> Iterator[Position
 
 
 def merge_loops(loops: Sequence[Loop]) -> tuple[list[Loop], Position]:
-    """Fewer loops that pair the same bytes, in the destination's order, and where they start."""
+    """Fewer loops that make the same copy, in the destination's order, and where they start."""
     # A loop of one trip goes nowhere. One that writes backwards can start at its far end instead.
     forward = []
     src = dst = 0
@@ -69,10 +70,11 @@ def merge_loops(loops: Sequence[Loop]) -> tuple[list[Loop], Position]:
 def walk_tiles(
     rows: Sequence[Loop], columns: Sequence[Loop], height: int, width: int, src: int, dst: int
 ) -> Iterator[Position]:
-    """The runs of `walk([*rows, *columns])`, but one rectangle of them is finished at a time.
+    """The runs of `walk([*rows, *columns])`, finishing `height` x `width` of them at a time.
 
-    In a transposition, the source's neighbours lie down the rows and the destination's along the
-    columns. A small rectangle uses up its cache lines on both sides before they are evicted.
+    Some loops count the rows of a matrix, and others its columns. In a transposition, the next row
+    is next in the source, and the next column is next in the destination. Memory is fetched in
+    cache lines of many elements, and a small tile uses up its lines while they are still at hand.
     """
     for tile_rows in _batches(walk(rows, src, dst), height):
         for tile_columns in _batches(walk(columns), width):

@@ -71,6 +71,11 @@ class LaunchPlan(Displayable):
         return fill_tables(self.lengths, self.chunk_size, self.max_tensors, self.max_chunks)
 
     @cached_property
+    def launch_count(self) -> int:
+        """Unlike `launches`, it keeps no table."""
+        return sum(1 for _ in self.tables())
+
+    @cached_property
     def launches(self) -> tuple["Launch", ...]:
         """The launches, each as full as its table allows."""
         launches, start_block = [], 0
@@ -81,13 +86,8 @@ class LaunchPlan(Displayable):
             )
             reason = "end of list" if end_tensor_id == len(self.lengths) else "tensor slots full"
             reason = "block slots full" if grid == self.max_chunks else reason
-            narrow = table._replace(
-                offsets=self.offsets[table.start_tensor_id : end_tensor_id + 1],
-                tensor_ids=_read_only(np.fromiter(table.tensor_ids, np.uint16, grid)),
-                chunk_ids=_read_only(np.fromiter(table.chunk_ids, np.uint16, grid)),
-            )
             where = table.start_tensor_id, end_tensor_id, start_block, start_block + grid
-            launches.append(Launch(*where, reason, narrow, self.chunk_size))
+            launches.append(Launch(*where, reason, table, self.chunk_size))
             start_block += grid
         return tuple(launches)
 
@@ -111,7 +111,7 @@ class LaunchPlan(Displayable):
     def summary(self) -> str:
         return (
             f"{words.count(len(self.lengths), 'tensor')}, {words.count(self.block_count, 'block')},"
-            f" {words.count(len(self.launches), 'launch')}"
+            f" {words.count(self.launch_count, 'launch')}"
         )
 
     def __repr__(self) -> str:
@@ -134,8 +134,8 @@ class Launch:
     start_block: int
     end_block: int
     reason: str
-    table: Table
-    chunk_size: int
+    _table: Table
+    _chunk_size: int
 
     @property
     def grid(self) -> int:
@@ -145,28 +145,29 @@ class Launch:
     @property
     def start_chunk_id(self) -> int:
         """How many chunks of the tensor in slot 0 went in earlier launches."""
-        return self.table.start_chunk_id
+        return self._table.start_chunk_id
 
     @property
     def offsets(self) -> Array:
         """Where each slot's tensor starts, and where the last one ends."""
-        return np.asarray(self.table.offsets)
+        return _read_only(np.array(self._table.offsets, np.int64))
 
     @property
     def tensor_ids(self) -> Array:
         """Each block's slot."""
-        return np.asarray(self.table.tensor_ids, np.min_scalar_type(len(self.offsets) - 1))
+        return np.array(self._table.tensor_ids, np.min_scalar_type(len(self._table.offsets) - 1))
 
     @property
     def chunk_ids(self) -> Array:
         """Each block's chunk within its tensor; for slot 0, counted from `start_chunk_id`."""
-        return np.asarray(self.table.chunk_ids)
+        return np.array(self._table.chunk_ids, np.uint16)
 
     @property
     def blocks(self) -> Array:
         """What each block works out: int64 rows of (tensor_id, chunk_id, ptr_offset, size)."""
-        wide = self.table._replace(tensor_ids=self.table.tensor_ids.astype(np.int64))
-        return _read_only(np.stack(decode(wide, np.arange(self.grid), self.chunk_size), axis=1))
+        columns = (np.array(column, np.int64) for column in self._table[2:])
+        table = Table(self.start_tensor_id, self.start_chunk_id, *columns)
+        return _read_only(np.stack(decode(table, np.arange(self.grid), self._chunk_size), axis=1))
 
     def __repr__(self) -> str:
         return (

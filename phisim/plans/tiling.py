@@ -129,15 +129,3 @@ def position_in_tiles(numbers: Array, loops: tuple[Loop, ...], tile: Tile) -> Ar
     row += plane * rows + band * tile_rows
     result: Array = row * columns + tile_in_band * tile_columns + column
     return result
-
-
-def number_in_tiles(positions: Array, loops: tuple[Loop, ...], tile: Tile) -> Array:
-    """The inverse of `position_in_tiles`."""
-    rows, columns = tile.matrix(loops)
-    plane, position = np.divmod(positions, rows * columns)
-    row, column = np.divmod(position, columns)
-    top, left = row - row % tile.rows, column - column % tile.columns
-    height, width = np.minimum(tile.rows, rows - top), np.minimum(tile.columns, columns - left)
-    before_tile = (plane * rows + top) * columns + left * height
-    result: Array = before_tile + (row - top) * width + (column - left)
-    return result

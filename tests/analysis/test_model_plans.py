@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 import phisim as ps
+from phisim.analysis.presets import PRESETS
 from phisim.formats.literals import LARGEST_PYTHON
-from phisim.plans.presets import PRESETS
 from tests.checkpoints import llama_70b, write_header
 
 SHAPES = {"wéight": [300, 500], "bias": [7], "scale": []}
@@ -94,6 +94,7 @@ def test_by_default_each_family_has_one_row_and_nothing_is_gated(phisim):
     assert len(json.loads(phisim("plan", "gpt2", "--json")[1])["presets"]) == len(PRESETS)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="its files would not be sparse there")
 def test_70_billion_parameters_are_planned_from_headers_alone(tmp_path):
     index = llama_70b(tmp_path)

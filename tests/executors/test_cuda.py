@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import phisim as ps
+from phisim.calls import launches
 from phisim.executors.cuda import applying, copying, sources
 from phisim.memory import cuda, gpu_stream
 from phisim.tensors import dlpack
@@ -67,12 +68,13 @@ def test_every_block_reports_itself_and_is_checked_against_the_plan(gpu):
 def test_a_block_that_disagrees_with_the_plan_is_caught(emulated, monkeypatch):
     tables = applying._tables
 
-    def swapped(arrangement):
-        capacity, (table,) = tables.__wrapped__(arrangement)
+    def swapped(plan):
+        capacity, (table,) = tables(plan)
         table["chunk_ids"][0, :2] = 1, 0
         return capacity, [table]
 
     monkeypatch.setattr(applying, "_tables", swapped)
+    monkeypatch.setattr(launches, "_prepare", launches._prepare.__wrapped__)  # Nothing is kept.
     with ps.record(observe=True), pytest.raises(ps.PreconditionNotMet, match="Block 0 reports"):
         ps.l2_norms([ps.tensor(np.ones(16), emulated)], chunk_size=8)
 

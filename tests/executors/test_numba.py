@@ -78,6 +78,7 @@ COPIERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("copier", "shape", "dtype", "view"), COPIERS)
 def test_each_copier_at_each_alignment(small_pieces, copier, shape, dtype, view):
     src = view(random_bytes(int(np.prod(shape)), dtype, 1).reshape(shape))
@@ -181,6 +182,7 @@ def test_observing_names_the_thread_of_every_block():
         assert (start[worker == each][1:] >= end[worker == each][:-1]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.large
 def test_more_than_two_to_the_31_elements():
     side = 46_400
@@ -204,6 +206,7 @@ print(sum(executor._program_kernel(_norm_program("float32").program).stats.cache
 """
 
 
+@pytest.mark.slow
 def test_compiled_code_is_cached_never_stale_and_optional(tmp_path):
     shutil.copytree(
         Path(ps.__file__).parent, tmp_path / "phisim", ignore=shutil.ignore_patterns("__pycache__")

@@ -105,6 +105,7 @@ def test_weight_decay_can_differ_by_tensor(target, kind):
     ps.validate(together, apart)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", dtypes.HALVES)
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_half_precision_follows_float32_through_master_weights(target, kind, dtype):

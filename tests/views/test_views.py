@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import phisim as ps
-from phisim.plans import walk_order
+from phisim.analysis import walk_order
 from phisim.views.of_trace import VIEWS
 from phisim.views.text import at
 from phisim.views.view import View

@@ -25,7 +25,7 @@ class Apply:
 
     def execution(self) -> Execution:
         return Execution(
-            "cuda", len(self.job.plan.launches), 1, False, True, "a grid for each table"
+            "cuda", self.job.plan.launch_count, 1, False, True, "a grid for each table"
         )
 
     def run(self, addresses: Array, scalars: tuple[Array, ...], observe: bool) -> Outcome:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from phisim._support import words
+from phisim.analysis import walk_order
+from phisim.analysis.walk_order import CACHE_LINES
 from phisim.errors import InvalidArgument
-from phisim.plans import walk_order
 from phisim.plans.walk import Walk
-from phisim.plans.walk_order import CACHE_LINES
 from phisim.trace.events import MOST_VALUES
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Scene, message_scene

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from phisim._support import words
+from phisim.analysis import walk_order
+from phisim.analysis.walk_order import CACHE_LINES
 from phisim.dtypes import Array
 from phisim.mechanisms.dense_tensor import reach
-from phisim.plans import walk_order
 from phisim.plans.geometry import Shape, ceil_div, element_offsets
 from phisim.plans.walk import Walk
-from phisim.plans.walk_order import CACHE_LINES
 from phisim.trace.events import MOST_VALUES, TensorInfo
 from phisim.views import palette
 from phisim.views.scene import MARGIN, WIDTH, Axis, Layer, Link, Scene, message_scene

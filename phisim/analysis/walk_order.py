@@ -7,7 +7,7 @@ import numpy as np
 from phisim.dtypes import Array
 from phisim.mechanisms.strided_memcpy import Loop
 from phisim.plans.geometry import memory_order
-from phisim.plans.tiling import CACHE_LINE, number_in_tiles, position_in_tiles
+from phisim.plans.tiling import CACHE_LINE, Tile, position_in_tiles
 from phisim.plans.walk import Walk, make_walk
 
 CACHE_LINES = 512  # 32 KiB: a typical first-level cache.
@@ -41,9 +41,21 @@ def runs_of(walk: Walk, indices: Array) -> Array:
     numbers = position // (walk.run_bytes // walk.itemsize)
     if not walk.tile:
         return numbers
-    return number_in_tiles(
+    return _number_in_tiles(
         _reordered(numbers, _untiled_loops(walk), walk.loops), walk.loops, walk.tile
     )
+
+
+def _number_in_tiles(positions: Array, loops: tuple[Loop, ...], tile: Tile) -> Array:
+    """The inverse of `position_in_tiles`."""
+    rows, columns = tile.matrix(loops)
+    plane, position = np.divmod(positions, rows * columns)
+    row, column = np.divmod(position, columns)
+    top, left = row - row % tile.rows, column - column % tile.columns
+    height, width = np.minimum(tile.rows, rows - top), np.minimum(tile.columns, columns - left)
+    before_tile = (plane * rows + top) * columns + left * height
+    result: Array = before_tile + (row - top) * width + (column - left)
+    return result
 
 
 def _untiled_loops(walk: Walk) -> tuple[Loop, ...]:
