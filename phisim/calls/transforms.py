@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from phisim import dtypes
-from phisim.calls.walks import allocate_as, contiguous_copy, transfer
+from phisim.calls.walks import allocate, contiguous_copy, transfer
 from phisim.errors import InvalidArgument
 from phisim.memory.device import Device
 from phisim.plans.decision import Transform
@@ -60,8 +60,8 @@ def _cast(tensor: DenseTensor, dtype: str) -> DenseTensor:
     array = tensor.peek() if dtype in dtypes.COMPLEX else tensor.peek().real
     with np.errstate(all="ignore"):
         cast = as_dense(array.astype(dtypes.named(dtype)), "The cast")
-    meta = tensor.meta.contiguous(array.shape).replace(dtype=dtype)
-    result = allocate_as(meta, tensor._allocated_holder().place, tensor.name, tensor._lod)
+    device = tensor._allocated_holder().place
+    result = allocate(array.shape, dtype, device, tensor.name, tensor._lod, layout=tensor.layout)
     transfer("strided_copy", result, result.region(), cast, cast.region())
     unwritten.mark(result.region(), unwritten.is_written(tensor.region()))
     return result

@@ -1,17 +1,16 @@
 """The path of every call that moves bytes: dispatch, run the walks, record them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from phisim import executors
-from phisim._support.hashed_tuple import HashedTuple
 from phisim.calls.lists import TensorList
 from phisim.dispatch.built_ins import decide_built_in
 from phisim.dispatch.decide import commit
-from phisim.dispatch.flags import Flags, current_flags
+from phisim.dispatch.flags import current_flags
 from phisim.dtypes import Array
 from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.memory.device import Device
@@ -24,9 +23,33 @@ from phisim.tensors.dense import DenseTensor
 from phisim.tensors.meta import Meta, Region, meta_of
 from phisim.trace import events, recorder
 
-Walks = HashedTuple[Walk]  # Those of one call.
 # Compiling takes a second. Stepwise, a copy below these limits takes a few milliseconds at most.
 _SMALL_BYTES, _SMALL_RUNS, _SMALL_WALKS, _FEW_RUNS = 2**20, 2**13, 64, 16
+
+
+class Walks:
+    """Those of one call. A caller that keeps this is spared dispatching and compiling again."""
+
+    def __init__(self, walks: Iterable[Walk] = ()) -> None:
+        self.each = tuple(walks)
+        self._prepared: dict[tuple[Any, ...], tuple[Decision, executors.Copy]] = {}
+
+    def prepared(self, kernel: str, dst: Meta, src: Meta) -> tuple[Decision, executors.Copy]:
+        key = kernel, dst, src, current_flags()
+        if key not in self._prepared:
+            arguments, suits = (("dst", dst.traits), ("src", src.traits)), self._suits(dst, src)
+            decision = decide_built_in(kernel, arguments, suits, current_flags())
+            copy = executors.prepare_copy(str(decision.executor), self.each, dst.place, src.place)
+            self._prepared[key] = decision, copy
+        return self._prepared[key]
+
+    def _suits(self, dst: Meta, src: Meta) -> str:
+        nbytes, runs = sum(walk.nbytes for walk in self.each), sum(map(len, self.each))
+        if nbytes >= _SMALL_BYTES or runs >= _SMALL_RUNS or len(self.each) >= _SMALL_WALKS:
+            return "numba"
+        # A simulated device is there to be watched, and so is Paddle's own walk.
+        is_watched = not dst.place == src.place == "cpu" or self.each[0].strategy == "rows"
+        return "stepwise" if is_watched or runs <= _FEW_RUNS * len(self.each) else "numpy"
 
 
 def run_walks(
@@ -40,7 +63,7 @@ def run_walks(
     note: str = "",
 ) -> None:
     """One walk from each source. Its offsets count from the source's address and from dst's."""
-    decision, copy = _prepare(kernel, walks, dst_region.meta, src_meta, current_flags())
+    decision, copy = walks.prepared(kernel, dst_region.meta, src_meta)
     commit(decision)
     if not recorder.active:
         return copy.run(dst_region.address, src_addresses)
@@ -50,23 +73,8 @@ def run_walks(
     copy.run(dst_region.address, src_addresses)
     infos, how = tuple([info_of[id(source)] for source in sources]), copy.execution()
     return recorder.emit(
-        events.Copy, walks, as_dense(dst, "dst").info(), infos, how.backend, note, how
+        events.Copy, walks.each, as_dense(dst, "dst").info(), infos, how.backend, note, how
     )
-
-
-@lru_cache(maxsize=1024)
-def _prepare(
-    kernel: str, walks: Walks, dst: Meta, src: Meta, flags: Flags
-) -> tuple[Decision, executors.Copy]:
-    nbytes, runs = sum(walk.nbytes for walk in walks), sum(map(len, walks))
-    if nbytes >= _SMALL_BYTES or runs >= _SMALL_RUNS or len(walks) >= _SMALL_WALKS:
-        suits = "numba"
-    elif dst.place == src.place == "cpu" and walks[0].strategy != "rows":
-        suits = "numpy" if runs > _FEW_RUNS * len(walks) else "stepwise"
-    else:  # A simulated device is there to be watched, and so is Paddle's own walk.
-        suits = "stepwise"
-    decision = decide_built_in(kernel, (("dst", dst.traits), ("src", src.traits)), suits, flags)
-    return decision, executors.prepare_copy(str(decision.executor), walks, dst.place, src.place)
 
 
 @lru_cache(maxsize=4096)
@@ -96,8 +104,8 @@ def gather(
     """Write all of `dst`: a walk from each source, and zeros along the walks for padding."""
     region = dst.region()
     run_walks(kernel, walks, dst, region, sources.items, sources.addresses, sources.metas[0])
-    if padding:
-        zero, count = np.zeros((), dst.dtype), len(padding)
+    if padding.each:
+        zero, count = np.zeros((), dst.dtype), len(padding.each)
         zeros = (
             [zero] * count,
             [zero.ctypes.data] * count,
@@ -108,12 +116,9 @@ def gather(
 
 
 def allocate(
-    shape: Shape, dtype: str, device: Device, name: str | None, lod: Any = ()
+    shape: Shape, dtype: str, device: Device, name: str | None, lod: Any = (), **tags: Any
 ) -> DenseTensor:
-    return allocate_as(meta_of(shape, calc_strides(shape), dtype, device.name), device, name, lod)
-
-
-def allocate_as(meta: Meta, device: Device, name: str | None, lod: Any) -> DenseTensor:
+    meta = meta_of(shape, calc_strides(shape), dtype, device.name, **tags)
     holder = device.allocate(meta.nbytes, name)
     tensor = DenseTensor.of(holder, 0, meta, name, lod=lod)
     tensor._region = Region(holder.address, tensor.meta, holder)  # Fresh memory needs no checking.
@@ -125,8 +130,8 @@ def contiguous_copy(
     x: DenseTensor, name: str | None, note: str = "", device: Device | None = None
 ) -> DenseTensor:
     """With the same layout tag and LoD, and by default on the same device."""
-    region = x.region()
-    meta = region.meta.contiguous(region.meta.shape)
-    result = allocate_as(meta, device or x._allocated_holder().place, name, x._lod)
+    region, device = x.region(), device or x._allocated_holder().place
+    tags = {"layout": x.layout, "use_gpudnn": x.use_gpudnn}
+    result = allocate(region.meta.shape, region.meta.dtype, device, name, x._lod, **tags)
     transfer("contiguous", result, result.region(), x, region, note)
     return result

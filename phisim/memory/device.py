@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn, Self
 
@@ -198,17 +199,16 @@ def as_device(place: Any) -> Device:
     return _shared_devices.setdefault(fresh.name, fresh)
 
 
+def own_device(place: Any, candidates: Sequence[Any]) -> Device:
+    """A place's name stands for the first of these devices that has it, or for the shared one."""
+    devices = [each for each in (place, *candidates) if isinstance(each, Device)]
+    found = next((each for each in devices if place is None or each == place), place)
+    return as_device("cpu" if found is None else found)
+
+
 def device_for(place: Any, stream: Any, current: Device | None) -> Device:
-    """Where to allocate. A place's name stands for the stream's or the tensor's own device."""
-    known = [
-        each for each in (getattr(stream, "device", None), current) if isinstance(each, Device)
-    ]
-    if not isinstance(place, Device):
-        place = next(
-            (each for each in known if place is None or each == place),
-            "cpu" if place is None else place,
-        )
-    device = as_device(place)
+    """Where a tensor's new holder goes."""
+    device = own_device(place, [getattr(stream, "device", None), current])
     if stream is not None:
         if not device.is_gpu:
             raise PreconditionNotMet(f"Only a GPU has streams, and this is {device.name!r}.")

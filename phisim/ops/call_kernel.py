@@ -12,51 +12,53 @@ from phisim.dispatch.context import DeviceContext
 from phisim.dispatch.decide import Input, checked_name, commit, decide, inputs_of
 from phisim.dispatch.registry import Kernel, Registry, phisim_registry
 from phisim.errors import InvalidArgument
-from phisim.memory.device import Device, as_device
+from phisim.memory.device import Device, own_device
 from phisim.place import Place
 from phisim.plans.decision import Transform
-from phisim.tensors import host_copies, unwritten
+from phisim.tensors import host_copies
 from phisim.tensors.adapters import DENSE, adapter_of, as_dense
+from phisim.tensors.adapters.base import as_columns
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.kinds import StringTensor, dense_parts, with_parts
-from phisim.tensors.meta import Metas
+from phisim.tensors.meta import Region
 
 
-class Prepared:
-    """An argument as the caller passed it, and its `value` for the kernel."""
+class Argument:
+    """One tensor as the caller passed it, and its `value` for the kernel."""
 
-    def __init__(
-        self, original: Any, steps: list[Transform], device: Device, written: bool
-    ) -> None:
+    def __init__(self, given: Input, kernel: Kernel) -> None:
+        self.given, self.is_written = given, kernel.parameter_for(given.slot) in kernel.writes
+        is_array = adapter_of(given.value) is not None
+        self.original = self.value = as_dense(given.value, given.label) if is_array else given.value
+        self.parts = dense_parts(self.original)
+        self.stand_ins: list[StandIn] = []
+
+    def prepare(self, steps: list[Transform], device: Device) -> None:
         # A sparse tensor's indices move with its values, but keep their dtype and layout.
         moves = [step for step in steps if step.kind == "place"]
-        parts = enumerate(dense_parts(original))
-        self.original = original
-        self.parts = [StandIn(part, moves if i else steps, device) for i, part in parts]
         only_moved = bool(moves) and all(step.kind in ("contiguous", "place") for step in steps)
-        for part in self.parts:
-            x = part.tensor
-            if only_moved and part.original.place == "pinned" and not written:
-                part.original.share_data_with(x)  # As in Paddle, it is not uploaded twice.
+        for i, part in enumerate(self.parts):
+            stand_in = StandIn(part, moves if i else steps, device)
+            x = stand_in.tensor
+            if only_moved and part.place == "pinned" and not self.is_written:
+                part.share_data_with(x)  # As in Paddle, it is not uploaded twice.
             # The kernel's own object counts writes by itself, and allows only those declared.
-            holder = x.holder.as_read_only() if x.holder and not written else x.holder
-            part.tensor = DenseTensor.of(holder, x.offset, x.meta, x.name, lod=x._lod)
-        self.value = with_parts(original, [part.tensor for part in self.parts])
-        if isinstance(original, StringTensor) and steps:
-            self.value = StringTensor(original.strings, device)
+            holder = x.holder.as_read_only() if x.holder and not self.is_written else x.holder
+            stand_in.tensor = DenseTensor.of(holder, x.offset, x.meta, x.name, lod=x._lod)
+            self.stand_ins.append(stand_in)
+        self.value = with_parts(self.original, [each.tensor for each in self.stand_ins])
+        if isinstance(self.original, StringTensor) and steps:
+            self.value = StringTensor(self.original.strings, device)
 
     def write_back(self, home: Device) -> None:
-        for part in self.parts:
-            original, result = part.original, part.tensor
-            if not result.is_initialized:
-                continue
-            unwritten.mark(result.region(), written=True)
-            if original.is_initialized:
-                part.write_back()
-            else:  # An output that the kernel allocated.
-                original.share_data_with(moved_to(result, home, "Written back."))
-            if result.lod != original.lod:
-                original.set_lod(result.lod)
+        for part, stand_in in zip(self.parts, self.stand_ins, strict=True):
+            result = stand_in.tensor
+            if result.is_initialized and part.is_initialized:
+                stand_in.write_back()
+            elif result.is_initialized:  # An output that the kernel allocated.
+                part.share_data_with(moved_to(result, home, "Written back."))
+            if result.lod != part.lod:
+                part.set_lod(result.lod)
 
 
 def call_kernel(
@@ -89,102 +91,65 @@ def call_kernel(
         raise InvalidArgument(
             f"{name!r} is one of phisim's own kernels: call it through its function."
         )
-    inputs = [_wrapped(each) for each in inputs_of(arguments, keywords)]
+    inputs = inputs_of(arguments, keywords)
     decision, kernel, needs = decide(name, inputs, registry, backend, layout, dtype)
     assert kernel.function is not None
     try:
         inspect.signature(kernel.function).bind(None, *arguments, **keywords)
     except TypeError as error:
-        raise InvalidArgument(
-            f"The kernel {name!r} cannot take these arguments: {error}."
-        ) from None
-    is_written = [kernel.parameter_for(each.slot) in kernel.writes for each in inputs]
-    _check(inputs, is_written)
+        raise InvalidArgument(f"{name!r} cannot take these arguments: {error}.") from None
+    tensors = [Argument(each, kernel) for each in inputs]
+    _check(tensors)
 
     commit(decision)
-    device = _device_for(Place(decision.context), inputs, backend)
-    home = device
+    # The inputs' own devices come first, so that copies and outputs are from the same pools.
+    places = [part.place for each in tensors for part in each.parts if part.place]
+    device = home = own_device(decision.context, [backend, *places])
     if decision.fell_back_to_cpu:
-        places = [Place(each.traits.place) for each in inputs if each.traits.place]
-        home = _device_for(context.context_place(decision.key.backend, places), inputs, backend)
-    prepared = [
-        Prepared(each.value, need, device, written)
-        for each, need, written in zip(inputs, needs, is_written, strict=True)
-    ]
-    written = [each for each, writes in zip(prepared, is_written, strict=True) if writes]
+        keyed = [Place(each.traits.place) for each in inputs if each.traits.place]
+        home = own_device(context.context_place(decision.key.backend, keyed), [backend, *places])
+    slots: dict[Any, Any] = {**dict(enumerate(arguments)), **keywords}
+    lists = {each.slot for each in inputs if each.element is not None}
+    slots |= {slot: list(slots[slot]) for slot in lists}
+    for each, steps in zip(tensors, needs, strict=True):
+        each.prepare(steps, device)
+        if each.given.element is None:
+            slots[each.given.slot] = each.value
+        else:
+            slots[each.given.slot][each.given.element] = each.value
     if decision.device_switch:  # The copies were dispatched too, and may have switched again.
         context.switch_to(decision.device_switch)
+
+    written = [each for each in tensors if each.is_written]
+    positional = [slots.pop(position) for position in range(len(arguments))]
     try:
         with host_copies.watching() as copies:
-            result = _run(kernel, DeviceContext(device), arguments, keywords, inputs, prepared)
+            result = kernel.function(DeviceContext(device), *positional, **slots)
         _require_no_lost_write(name, copies, [[each.value for each in written], result])
         for each in written:
             each.write_back(home)
     finally:  # A kernel that fails half-way has still written something.
-        _note_writes(written)
-    return _returned(result, prepared, home if decision.fell_back_to_cpu else None)
+        if parts := [part for each in written for part in each.parts if part.is_initialized]:
+            DENSE.note_writes(parts)
+    return _returned(result, tensors, home if decision.fell_back_to_cpu else None)
 
 
-def _wrapped(given: Input) -> Input:
-    is_array = adapter_of(given.value) is not None
-    return given._replace(value=as_dense(given.value, given.label)) if is_array else given
-
-
-def _check(inputs: list[Input], is_written: list[bool]) -> None:
-    parts = [
-        (each, part.region(), written)
-        for each, written in zip(inputs, is_written, strict=True)
-        for part in dense_parts(each.value)
-        if part.is_initialized
-    ]
-    written = np.array([writes for _, _, writes in parts], bool)
-    repeated = np.zeros(len(parts), bool)
-    first_at: dict[tuple[Any, ...], int] = {}
-    for i, (each, (address, meta, _), writes) in enumerate(parts):
-        if writes and meta.why_not_writable:
-            raise InvalidArgument(f"{each.label} {meta.why_not_writable}")
-        first = first_at.setdefault(
-            (each.element, address, meta.shape, meta.byte_strides, meta.dtype), i
-        )
-        repeated[i] = first != i
-        written[first] |= writes
-
-    metas = [region.meta for _, region, _ in parts]
-    addresses = np.array([region.address for _, region, _ in parts], np.int64)
-    if clash := first_clash(addresses, [Metas(metas)], written, repeated):
-        first_label, second_label = (parts[i][0].label for i in clash)
-        raise InvalidArgument(
-            f"{first_label} is written and overlaps {second_label}. Pass a copy of one."
-        )
-
-
-def _device_for(place: Place, inputs: list[Input], override: Any) -> Device:
-    """The inputs' own device of that name, so that copies and outputs come from the same pool."""
-    known = [override, *(part.place for each in inputs for part in dense_parts(each.value))]
-    return next((d for d in known if isinstance(d, Device) and d == place), None) or as_device(
-        place
-    )
-
-
-def _run(
-    kernel: Kernel,
-    device_context: DeviceContext,
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-    inputs: list[Input],
-    prepared: list[Prepared],
-) -> Any:
-    slots: dict[Any, Any] = {**dict(enumerate(arguments)), **keywords}
-    for slot in {each.slot for each in inputs if each.element is not None}:
-        slots[slot] = list(slots[slot])
-    for each, ready in zip(inputs, prepared, strict=True):
-        if each.element is None:
-            slots[each.slot] = ready.value
-        else:
-            slots[each.slot][each.element] = ready.value
-    assert kernel.function is not None
-    positional = [slots[position] for position in range(len(arguments))]
-    return kernel.function(device_context, *positional, **{name: slots[name] for name in keywords})
+def _check(tensors: list[Argument]) -> None:
+    """The identical view may be passed twice, unless at different positions of lists."""
+    views: dict[tuple[Any, ...], tuple[Argument, Region]] = {}
+    for each in sorted(tensors, key=lambda each: not each.is_written):
+        for region in [part.region() for part in each.parts if part.is_initialized]:
+            meta = region.meta
+            if each.is_written and meta.why_not_writable:
+                raise InvalidArgument(f"{each.given.label} {meta.why_not_writable}")
+            view = each.given.element, region.address, meta.shape, meta.byte_strides, meta.dtype
+            views.setdefault(view, (each, region))
+    owners = [each for each, _ in views.values()]
+    addresses, metas, _ = as_columns([region for _, region in views.values()])
+    written = np.array([each.is_written for each in owners], bool)
+    if clash := first_clash(addresses, [metas], written, np.zeros_like(written)):
+        first, second = (owners[i].given.label for i in clash)
+        raise InvalidArgument(f"{first} is written and overlaps {second}. Pass a copy of one.")
 
 
 def _require_no_lost_write(name: str, copies: list[host_copies.HostCopy], outputs: Any) -> None:
@@ -200,19 +165,13 @@ def _require_no_lost_write(name: str, copies: list[host_copies.HostCopy], output
             )
 
 
-def _note_writes(written: list[Prepared]) -> None:
-    tensors = [
-        part for each in written for part in dense_parts(each.original) if part.is_initialized
-    ]
-    if tensors:
-        DENSE.note_writes(tensors)
-
-
-def _returned(result: Any, prepared: list[Prepared], home: Device | None) -> Any:
+def _returned(result: Any, tensors: list[Argument], home: Device | None) -> Any:
     """The kernel's result as the caller should get it. `home` is set after a fallback."""
     if type(result) in (list, tuple):
-        return type(result)(_returned(each, prepared, home) for each in result)
-    for each in prepared:
+        return type(result)(_returned(each, tensors, home) for each in result)
+    if type(result) is dict:
+        return {key: _returned(each, tensors, home) for key, each in result.items()}
+    for each in tensors:
         if result is each.value:
             return each.original
     if home is None or adapter_of(result) is None:

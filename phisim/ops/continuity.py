@@ -3,16 +3,14 @@
 from typing import Any
 
 from phisim._support import words
-from phisim.calls.lists import TensorList, as_list, describe
+from phisim.calls.lists import TensorList, describe
 from phisim.dispatch.built_ins import decide_built_in
 from phisim.dispatch.decide import commit
 from phisim.dispatch.flags import current_flags
 from phisim.errors import InvalidArgument
-from phisim.mechanisms.check_memory_continue import first_gap
-from phisim.mechanisms.dense_tensor import calc_strides
+from phisim.mechanisms.check_memory_continue import first_gap, slot_lengths
 from phisim.ops.coalesce import alignment_for
-from phisim.plans.packing import Packing, plan_packing
-from phisim.tensors.adapters import as_dense
+from phisim.plans.packing import Packing
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.meta import meta_of
 from phisim.trace import events, recorder
@@ -29,8 +27,8 @@ def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor
     >>> ps.check_memory_continue(views).address == fused.address
     True
     """
-    tensors = [as_dense(x, f"xs[{i}]") for i, x in enumerate(as_list(xs, "xs"))]
-    inputs = TensorList.of(tensors, "xs")
+    tensors = TensorList.of(xs, "xs").tensors()
+    inputs = TensorList.of(tensors, "xs")  # Now each has a holder.
     if not tensors:
         raise InvalidArgument("check_memory_continue needs at least one tensor.")
     inputs.require_uniform()
@@ -44,9 +42,11 @@ def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor
     arguments = (("xs", meta.traits),)
     commit(decide_built_in("check_memory_continue", arguments, "stepwise", current_flags()))
 
-    packing = plan_packing([each.numel for each in inputs.metas], meta.itemsize, alignment)
+    lengths = tuple([each.numel for each in inputs.metas])
+    slots = tuple(slot_lengths(lengths, meta.itemsize, alignment))
+    packing = Packing(lengths, slots, meta.itemsize, alignment)
     first, holder = tensors[0], tensors[0]._allocated_holder()
-    failed_at = first_gap(inputs.addresses.tolist(), packing.slots, meta.itemsize)
+    failed_at = first_gap(inputs.addresses.tolist(), slots, meta.itemsize)
     # Paddle compares only addresses. But a flat view keeps just one holder alive.
     strangers = (i for i, x in enumerate(tensors[:failed_at]) if not first.is_shared_buffer_with(x))
     failed_at = next(strangers, failed_at) if len(set(inputs.owners)) > 1 else failed_at
@@ -69,12 +69,8 @@ def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor
 
     if any(each.read_only for each in set(inputs.metas)):
         holder = holder.as_read_only()
-    flat = DenseTensor.of(
-        holder,
-        first.offset,
-        meta_of((packing.numel,), calc_strides([packing.numel]), meta.dtype, meta.place),
-        "flat",
-    )
+    flat_meta = meta_of((), (), meta.dtype, meta.place).contiguous((packing.numel,))
+    flat = DenseTensor.of(holder, first.offset, flat_meta, "flat")
     flat._report("check_memory_continue", first)
     return flat
 

@@ -65,15 +65,13 @@ def audit_launches(
     >>> ps.audit_launches([6, 0, 3]).problems
     []
     """
-    return audit_of(
-        plan_launches(lengths, chunk_size, max_tensors, max_chunks, block_dim), flag(flat, "flat")
-    )
+    plan = plan_launches(lengths, chunk_size, max_tensors, max_chunks, block_dim)
+    return audit_of(plan, flag(flat, "flat"))
 
 
 def audit_of(plan: LaunchPlan, flat: bool) -> Audit:
-    return Audit(
-        plan, _overflows(plan, flat) + (_skipped_decisions(plan) if 0 in plan.lengths else [])
-    )
+    skipped = _skipped_decisions(plan) if 0 in plan.lengths else []
+    return Audit(plan, _overflows(plan, flat) + skipped)
 
 
 def _skipped_decisions(plan: LaunchPlan) -> list[Problem]:

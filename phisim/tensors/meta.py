@@ -14,7 +14,6 @@ import numpy as np
 
 from phisim import dtypes
 from phisim._support import words
-from phisim._support.hashed_tuple import HashedTuple
 from phisim.dtypes import Array
 from phisim.mechanisms.dense_tensor import calc_strides, reach
 from phisim.memory.sources import array_at
@@ -108,12 +107,24 @@ class Meta:
 _interned_meta = lru_cache(maxsize=2**14)(Meta)
 
 
-def meta_of(shape: Shape, strides: Shape, dtype: str, place: str, read_only: bool = False) -> Meta:
-    return _interned_meta(shape, strides, dtype, place, read_only, "NCHW", True, True)
+def meta_of(
+    shape: Shape, strides: Shape, dtype: str, place: str, read_only: bool = False,
+    layout: str = "NCHW", use_gpudnn: bool = True,
+) -> Meta:  # fmt: skip
+    # A cache tells an argument that is left out from its default, so all are spelled out for it.
+    return _interned_meta(shape, strides, dtype, place, read_only, layout, use_gpudnn, True)
 
 
-class Metas(HashedTuple[Meta]):
+class Metas(tuple[Meta, ...]):
     """Those of a list, made with `metas_of`. What it is asked about them is worked out once."""
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """A plain tuple of 2,000 items would visit them all at every lookup."""
+        return super().__hash__()
 
     @cached_property
     def spans(self) -> Array:

@@ -251,3 +251,10 @@ def test_a_kernel_may_work_in_its_copies_and_write_them_back():
     y = ps.tensor([9.0, 5.0, 0.0], "sim")[::-2]
     ps.call_kernel("descend", ps.tensor([1.0, 2.0], "sim"), y)
     assert (y.numpy().tolist(), y.version, y.lod) == ([0, 5], 1, [[0, 2]])
+
+
+@pytest.mark.usefixtures("scratch_kernels")
+def test_results_in_a_dict_come_back_from_a_fallback():
+    ps.register_kernel("named")(lambda context, x: {"sum": ps.tensor(x.numpy() + 1)})
+    x = ps.tensor([1.0], ps.device("sim"))
+    assert ps.call_kernel("named", x)["sum"].place is x.place

@@ -36,9 +36,9 @@ def small_pieces(request, monkeypatch):
     monkeypatch.setattr(walk_table, "PIECE_BYTES", 2**13)
     monkeypatch.setattr(executor, "_BYTES_A_THREAD", 2**12)
     ps.set_num_threads(3)
-    walks._prepare.cache_clear()
+    walks.walk_between.cache_clear()
     yield
-    walks._prepare.cache_clear()
+    walks.walk_between.cache_clear()
 
 
 def assert_copies(src, skew):

@@ -297,3 +297,16 @@ def test_a_trace_past_a_limit_is_neither_saved_nor_loaded(tmp_path, monkeypatch,
     for call in (trace.save, ps.load):
         with pytest.raises(ps.InvalidArgument, match="limit"):
             call(tmp_path / "run")
+
+
+@pytest.mark.usefixtures("scratch_kernels")
+def test_a_kernel_that_writes_a_part_does_not_let_leftovers_into_a_trace(tmp_path):
+    ps.register_kernel("first", "GPU", writes=["y"])(lambda context, y: ps.fill(y[:1], 0))
+    dev = ps.device("sim")
+    ps.tensor(np.full(32, 31337.5), dev)
+    y = ps.empty(4, "float64", dev)
+    ps.call_kernel("first", y)
+    assert 31337.5 in y.numpy()
+    with ps.record() as trace:
+        ps.tensor(y)
+    assert "31337.5" not in text_of(trace, tmp_path)
