@@ -56,8 +56,9 @@ def planning():
         "250 tensors": [65536 * 4000] * 250,
         "a million tensors": [9] * 10**6,
     }.items():
-        took = once(lambda: (plan := ps.plan_launches(lengths), plan.launches, plan.blocks))  # noqa: B023
-        print(f"Planning a million blocks of {name}: {took:.2f} s")
+        planned = seconds(lambda: ps.plan_launches(lengths).launches)  # noqa: B023
+        decoded = seconds(lambda: ps.plan_launches(lengths).blocks)  # noqa: B023
+        print(f"Planning a million blocks of {name}: {planned:.2f} s; decoded too: {decoded:.2f} s")
 
     rng = np.random.default_rng(0)
     pool = ps.AutoGrowthPool(chunk_size=2**28, source=ps.Ledger())

@@ -330,7 +330,7 @@ def _transforms(page: Panel, story: _Story, decision: Decision, top: float) -> N
         _RIGHT_WIDTH,
         32,
         palette.ACCENT,
-        label=f"runs on {decision.context}{by}",
+        label=f"runs on {decision.context}" + f" ({decision.executor})" * bool(by),
         font="bold",
         size=15,
         **now,

@@ -11,16 +11,14 @@ def with_execution(scene: Scene, event: Copy | Apply) -> Scene:
     if how is None:
         text = f"Run by the {event.backend} back end. This trace is too old to say in what order."
         return scene.with_footnote(text, palette.MUTED)
-    if not (how.merged or how.reordered):
-        return scene.with_footnote(f"Run as drawn, by {how.executor}: {how.method}.", palette.MUTED)
-
-    merged, reordered = ("runs", "runs") if isinstance(event, Copy) else ("launches", "blocks")
-    differences = [f"{merged} were merged"] * how.merged
-    differences += [f"{reordered} went in any order"] * how.reordered
     threads = f" on up to {how.threads} threads" if how.threads > 1 else ""
+    made = f"The {how.executor} executor made {words.count(how.calls, 'call')}{threads}"
+    if not (how.merged or how.reordered):
+        return scene.with_footnote(f"Run as drawn. {made}: {how.method}.", palette.MUTED)
+
+    merged, reordered = ("runs", "they") if isinstance(event, Copy) else ("launches", "blocks")
+    differences = [f"{merged} were merged"] * how.merged
+    differences += [f"{reordered} may have gone in another order"] * how.reordered
     scene.summary += f"; really run by {how.executor}"
-    return scene.with_footnote(
-        f"Not run as drawn: {' and '.join(differences)}. {how.executor} made"
-        f" {words.count(how.calls, 'call')}{threads}: {how.method}.",
-        palette.ACCENT,
-    )
+    scene.with_footnote(f"Not run as drawn: {', and '.join(differences)}.", palette.ACCENT)
+    return scene.with_footnote(f"{made}: {how.method}.", palette.MUTED)
