@@ -1,7 +1,7 @@
-"""NumPy's functions, in steps that mean the same on every back end.
+"""NumPy's functions, in steps that mean the same on every executor.
 
 NumPy itself is asked for every dtype. Where C or LLVM would disagree with it, on NaN, signed zeros,
-bools or mixed signs, the function is spelled out here, so that no back end has a rule of its own.
+bools or mixed signs, the function is spelled out here, so that no executor has a rule of its own.
 An operand is a `Value` or a number.
 """
 
@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from phisim import dtypes
+from phisim.functors import UnsupportedError
 from phisim.functors.casts import cast
-from phisim.functors.scalars import Type, for_conversion, require_shared, type_of_number
-from phisim.functors.tape import Tape, UnsupportedError, Value
+from phisim.functors.scalars import Type, require_shared, type_of_number
+from phisim.functors.tape import Tape, Value
 from phisim.plans.program import COMPARISONS
 
 _SIGNED = frozenset(name for name in dtypes.INTEGERS if name.startswith("int"))
@@ -26,9 +27,7 @@ def type_of(operand: Any) -> Type:
 
 
 def as_value(tape: Tape, operand: Any, dtype: str) -> Value:
-    if isinstance(operand, Value):
-        return cast(operand, dtype)
-    return tape.scalar(for_conversion(operand), dtype)
+    return cast(operand, dtype) if isinstance(operand, Value) else tape.scalar(operand, dtype)
 
 
 def call_ufunc(tape: Tape, ufunc: np.ufunc, *operands: Any) -> Value:

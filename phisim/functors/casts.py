@@ -1,4 +1,4 @@
-"""`astype`, in steps that mean the same on every back end."""
+"""`astype`, in steps that mean the same on every executor."""
 
 from phisim import dtypes
 from phisim.functors.tape import Value

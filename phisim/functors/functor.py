@@ -1,4 +1,4 @@
-"""@ps.functor: one plain Python function, from which every back end gets its kernel."""
+"""@ps.functor: one plain Python function, from which every executor gets its kernel."""
 
 import dis
 import functools
@@ -13,11 +13,12 @@ import numpy as np
 from phisim import dtypes
 from phisim._support import words
 from phisim._support.arguments import brief, flag, one_of, suggestion
-from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
+from phisim.functors import UnsupportedError
 from phisim.functors.arithmetic import as_value, type_of
+from phisim.functors.scalars import Setting
 from phisim.functors.symbols import NormOf, Symbol, operand, refuse_assignment
-from phisim.functors.tape import Tape, UnsupportedError, Value
+from phisim.functors.tape import Tape, Value
 from phisim.plans.launches import MAX_CHUNKS, MAX_TENSORS
 from phisim.plans.program import Program
 
@@ -29,7 +30,13 @@ class Traced(NamedTuple):
 
     name: str
     program: Program
-    scalars: tuple[Array, ...]
+    scalars: tuple[Any, ...]  # Arrays, except where a keyword was a Setting.
+
+    def given(self, numbers: Mapping[str, Any]) -> "Traced":
+        """Ready to launch, with each Setting worked out from these numbers."""
+        with np.errstate(all="ignore"):
+            scalars = [x.formula(numbers) if isinstance(x, Setting) else x for x in self.scalars]
+        return Traced(self.name, self.program, tuple(scalars))
 
 
 class Functor:
@@ -61,9 +68,10 @@ class Functor:
     def trace(self, list_dtypes: Mapping[str, str], keywords: Mapping[str, Any]) -> Traced:
         """The program for lists of these dtypes. A list whose default is None may be left out."""
         self._check_call(list_dtypes, keywords)
-        tape, names = Tape(), list(list_dtypes)
+        tape = Tape()
         elements = {
-            name: Symbol.load(tape, i, name, list_dtypes[name]) for i, name in enumerate(names)
+            name: Symbol(tape.add("load", (list_id,), dtypes.widened(dtype)), dtype, name)
+            for list_id, (name, dtype) in enumerate(list_dtypes.items())
         }
         line = None
         try:
@@ -91,16 +99,13 @@ class Functor:
         """
         from phisim.executors.cuda import sources
 
-        name = one_of(
-            dtypes.checked_name(dtype), "On a GPU, dtype", dtypes.FLOATS + dtypes.INTEGERS
-        )
+        name = dtypes.checked_name(dtype)
+        one_of(name, "On a GPU, dtype", dtypes.FLOATS + dtypes.INTEGERS)
         lists = {each: name for each in self.lists if each in self.required}
         program = self.trace(lists, keywords).program
-        return (
-            sources.functor_source(program, MAX_TENSORS, MAX_CHUNKS)
-            if flag(whole, "whole")
-            else sources.functor_struct(program)
-        )
+        if flag(whole, "whole"):
+            return sources.functor_source(program, MAX_TENSORS, MAX_CHUNKS)
+        return sources.functor_struct(program)
 
     def _check_call(self, lists: Mapping[str, str], keywords: Mapping[str, Any]) -> None:
         for name in keywords:
@@ -108,9 +113,7 @@ class Functor:
                 raise InvalidArgument(
                     f"{self.name} has no keyword {name!r}.{suggestion(name, self.keywords)}"
                 )
-        if missing := [
-            name for name in self.required if name not in lists and name not in keywords
-        ]:
+        if missing := [name for name in self.required if name not in {*lists, *keywords}]:
             raise InvalidArgument(f"{self.name} also needs {words.listing(missing)}.")
 
     def _outputs(
@@ -139,18 +142,13 @@ class Functor:
         lines = [number for frame, number in frames if frame.f_code.co_filename == code.co_filename]
         line = lines[-1] if lines else line or code.co_firstlineno
         text = linecache.getline(code.co_filename, line).strip()
-        reason = (
-            error if isinstance(error, UnsupportedError) else f"{type(error).__name__}: {error}"
-        )
-        return (
-            f"{self.name}, line {line}{f', `{text}`' if text else ''}: {str(reason).rstrip('.')}."
-        )
+        quote = f", `{text}`" if text else ""
+        kind = "" if isinstance(error, UnsupportedError) else f"{type(error).__name__}: "
+        return f"{self.name}, line {line}{quote}: {kind}{str(error).rstrip('.')}."
 
     def __repr__(self) -> str:
-        return (
-            "<functor"
-            f" {self.name}({', '.join(self.lists + ['*'] * bool(self.keywords) + self.keywords)})>"
-        )
+        parameters = [*self.lists, "*", *self.keywords] if self.keywords else self.lists
+        return f"<functor {self.name}({', '.join(parameters)})>"
 
 
 def _to_store(tape: Tape, result: Any, name: str, dtype: str) -> Value:
@@ -173,16 +171,11 @@ def _assigned_parameters(function: Callable[..., Any], names: list[str]) -> dict
     for instruction in dis.get_instructions(function):
         if instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")):
             # Newer Pythons fuse two instructions, such as STORE_FAST_LOAD_FAST, into one.
-            targets = (
-                instruction.argval
-                if isinstance(instruction.argval, tuple)
-                else [instruction.argval]
-            )
+            target, positions = instruction.argval, instruction.positions
+            targets = target if isinstance(target, tuple) else [target]
             for name in targets[: instruction.opname.count("STORE")]:
                 if name in names:
-                    assigned.setdefault(
-                        name, instruction.positions and instruction.positions.lineno
-                    )
+                    assigned.setdefault(name, positions and positions.lineno)
     return assigned
 
 

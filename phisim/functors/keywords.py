@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,30 +12,23 @@ from phisim._support import words
 from phisim._support.arguments import brief
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
+from phisim.functors import UnsupportedError
 from phisim.functors.functor import Functor, Traced
-from phisim.functors.scalars import Batch, PerTensor
-from phisim.functors.tape import UnsupportedError
+from phisim.functors.scalars import Batch
 from phisim.plans.program import Program
-
-
-class Share(NamedTuple):
-    """The tensors that one program serves."""
-
-    positions: Array
-    traced: Traced
 
 
 def trace_shares(
     functor: Functor, list_dtypes: Mapping[str, str], keywords: Mapping[str, Any], tensor_count: int
-) -> list[Share]:
-    """Usually one share. Values such as `[2, 0.5]` for an exponent need a program each."""
+) -> list[tuple[Array, Traced]]:
+    """Programs, each after its tensors' positions. Exponents such as `[2, 0.5]` need one each."""
     given = {name: _as_given(value, name, tensor_count) for name, value in keywords.items()}
     columns = {name: value for name, value in given.items() if isinstance(value, list)}
     if not columns:
-        return [Share(np.arange(tensor_count), functor.trace(list_dtypes, given))]
+        return [(np.arange(tensor_count), functor.trace(list_dtypes, given))]
     with suppress(UnsupportedError, InvalidArgument):  # A real mistake will be met again below.
         batches = {name: Batch(numbers) for name, numbers in columns.items()}
-        return [Share(np.arange(tensor_count), functor.trace(list_dtypes, given | batches))]
+        return [(np.arange(tensor_count), functor.trace(list_dtypes, given | batches))]
 
     traces: dict[str, Traced] = {}
     by_program: dict[Program, dict[int, Traced]] = defaultdict(dict)
@@ -44,7 +37,7 @@ def trace_shares(
         if key not in traces:
             traces[key] = functor.trace(list_dtypes, given | dict(zip(columns, row, strict=True)))
         by_program[traces[key].program][position] = traces[key]
-    return [Share(np.array([*each]), _stacked([*each.values()])) for each in by_program.values()]
+    return [(np.array([*each]), _stacked([*each.values()])) for each in by_program.values()]
 
 
 def _stacked(traces: list[Traced]) -> Traced:
@@ -60,7 +53,7 @@ def _as_given(value: Any, name: str, tensor_count: int) -> Any:
         per_tensor(value, name, tensor_count)
         return [_as_given(each, name, tensor_count) for each in value]
     checked = per_tensor(value, name, tensor_count)
-    if isinstance(checked, PerTensor):
+    if isinstance(checked, np.ndarray):
         return checked.tolist()
     return np.asarray(value)[()] if isinstance(value, np.ndarray | np.generic) else checked
 
@@ -80,4 +73,4 @@ def per_tensor(value: Any, name: str, tensor_count: int) -> Any:
         )
     if array.dtype.name in dtypes.FLOATS:
         array = array.astype(np.float64)
-    return array.view(PerTensor) if array.ndim else array.item()
+    return array if array.ndim else array.item()

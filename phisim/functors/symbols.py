@@ -4,17 +4,16 @@ Whatever involves no element, such as `1 - beta`, is computed by Python there an
 precision, and enters the program as a scalar. So a new learning rate never means a new kernel.
 """
 
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from phisim import dtypes
-from phisim.functors import arithmetic
+from phisim.functors import UnsupportedError, arithmetic
 from phisim.functors.casts import cast
-from phisim.functors.scalars import PerTensor as PerTensor
 from phisim.functors.scalars import require_shared
-from phisim.functors.tape import Tape, UnsupportedError, Value
+from phisim.functors.tape import Tape, Value
 from phisim.plans.program import COMPARISONS, TRANSCENDENTAL
 
 UFUNCS = COMPARISONS | TRANSCENDENTAL | {
@@ -35,10 +34,6 @@ class Symbol(NDArrayOperatorsMixin):
         self.stored_as = stored_as or value.dtype
         self.argument = argument  # The functor's parameter, if this is one as it came in.
 
-    @classmethod
-    def load(cls, tape: Tape, list_id: int, name: str, dtype: str) -> Self:
-        return cls(tape.add("load", (list_id,), dtypes.widened(dtype)), dtype, name)
-
     @property
     def dtype(self) -> dtypes.DType:
         dtype = dtypes.named(self.stored_as)
@@ -55,9 +50,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
         if method != "__call__" or options or ufunc.__name__ not in UFUNCS:
-            _refuse_function(
-                ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-            )
+            _refuse_function(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
         return self._call(ufunc, inputs, out)
 
     def _call(self, ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any) -> "Symbol":

@@ -3,18 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from phisim import dtypes
 from phisim.dtypes import Array
+from phisim.functors.scalars import Setting, converted
 from phisim.plans.program import COMPARISONS, Step
 
 _GIVE_BOOL = COMPARISONS | {"isnan", "isinf", "isfinite"}
 _PARTS = {"complex64": "float32", "complex128": "float64"}
-
-
-class UnsupportedError(Exception):
-    """Code that cannot become a kernel. The functor adds the line to the message."""
 
 
 class Tape:
@@ -22,7 +17,7 @@ class Tape:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self.scalars: list[Array] = []
+        self.scalars: list[Array | Setting] = []
         # Whether uint64 has met a signed integer. No integer holds both, so NumPy takes float64.
         self.has_mixed_signs = False
 
@@ -32,10 +27,10 @@ class Tape:
 
     def scalar(self, number: Any, dtype: str) -> "Value":
         """A number, or one for each tensor. The kernel is given it anew on every call."""
-        array = np.array(number, dtypes.named(dtype))
+        scalar = converted(number, dtype)
         if dtype in dtypes.HALVES:
-            return self.scalar(array, "float32").cast(dtype)
-        self.scalars.append(array)
+            return self.scalar(scalar, "float32").cast(dtype)
+        self.scalars.append(scalar)
         return self.add("scalar", (len(self.scalars) - 1,), dtype)
 
 

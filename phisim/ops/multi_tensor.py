@@ -72,7 +72,7 @@ def multi_tensor_apply(
             f"The lists must have one dtype (16-bit floats may join float32), but {found}."
         )
     shares = trace_shares(kernel, list_dtypes, keywords, tensor_count)
-    written_ids = {list_id for share in shares for list_id, _ in share.traced.program.stores}
+    written_ids = {list_id for _, traced in shares for list_id, _ in traced.program.stores}
     written = [named[list_id] for list_id in sorted(written_ids)]
     for each in written:
         each.require_writable()

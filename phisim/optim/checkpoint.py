@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from phisim._support.arguments import brief, integer
 from phisim.calls.lists import TensorList
 from phisim.errors import InvalidArgument
 from phisim.ops import create
-from phisim.ops.copying import copy
-from phisim.optim.state import State, by_dtype
+from phisim.optim.settings import Checks, checked
+from phisim.optim.state import State
 from phisim.tensors.adapters import adapter_of, as_dense
 
 VERSION = 2
@@ -30,35 +30,19 @@ class StateArray(np.ndarray[Any, Any]):
         return plain.__reduce_ex__(protocol)
 
 
-class Checkpoint(NamedTuple):
-    """A saved state that has been checked, in the order of this optimizer's parameters."""
-
-    settings: dict[str, Any]
-    steps: list[int]
-    arrays: list[dict[str, Any]]
-
-
-def save(
-    kernel: str, settings: dict[str, Any], names: Sequence[str] | None, state: State
-) -> dict[str, Any]:
+def save(state: State, settings: dict[str, Any], names: list[str] | None) -> dict[str, Any]:
     entries = [
         {"step": step, **{kind: x.peek().copy().view(StateArray) for kind, x in tensors.items()}}
         for step, tensors in zip(state.steps.tolist(), state.tensors, strict=True)
     ]
     plain = {name: v.tolist() if isinstance(v, np.ndarray) else v for name, v in settings.items()}
-    saved = {"version": VERSION, "optimizer": kernel, "settings": plain, "state": entries}
+    saved = {"version": VERSION, "optimizer": state.kernel, "settings": plain, "state": entries}
     return saved if names is None else saved | {"names": list(names)}
 
 
-def read(
-    saved: Any,
-    kernel: str,
-    settings: Sequence[str],
-    params: TensorList,
-    needed: Sequence[str],
-    optional: Sequence[str],
-) -> Checkpoint:
-    """A parameter that has taken a step has all of the `needed` kinds of state."""
+def load(saved: Any, state: State, checks: Checks, params: TensorList) -> dict[str, Any]:
+    """Check all that was saved, and only then put it into `state`. Returns the settings."""
+    kernel = state.kernel
     if not (
         isinstance(saved, Mapping)
         and saved.get("optimizer") == kernel
@@ -74,9 +58,9 @@ def read(
             "phisim reads. Upgrade phisim."
         )
     found = dict(saved["settings"])
-    if version == 1 and "amsgrad" in settings:  # It showed only in the kinds of state.
+    if version == 1 and "amsgrad" in checks:  # It showed only in the kinds of state.
         found["amsgrad"] = any("v_max" in entry for entry in saved["state"])
-    if odd := sorted(map(str, found.keys() ^ set(settings))):
+    if odd := sorted(map(str, found.keys() ^ checks.keys())):
         raise InvalidArgument(f"The state's settings differ from {kernel}'s in {odd[0]!r}.")
 
     order = _order(saved.get("names"), params.given_names, len(saved["state"]), len(params.metas))
@@ -84,8 +68,10 @@ def read(
         found["weight_decay"] = [found["weight_decay"][i] for i in order]
     entries = [saved["state"][i] for i in order]
     steps = [integer(entry.get("step"), "A step count", 0) for entry in entries]
-    arrays = [_arrays(entry, params, i, needed, optional) for i, entry in enumerate(entries)]
-    return Checkpoint(found, steps, arrays)
+    arrays = [_arrays(entry, state, params, i) for i, entry in enumerate(entries)]
+    checked(found, checks, len(order))
+    state.restore(steps, arrays)
+    return found
 
 
 def _order(theirs: Any, mine: Sequence[str | None] | None, count: int, wanted: int) -> list[int]:
@@ -109,18 +95,11 @@ def _order(theirs: Any, mine: Sequence[str | None] | None, count: int, wanted: i
     return [position[name] for name in mine]
 
 
-def _arrays(
-    entry: Mapping[str, Any],
-    params: TensorList,
-    i: int,
-    needed: Sequence[str],
-    optional: Sequence[str],
-) -> dict[str, Any]:
-    meta, who = params.metas[i], params.describe(i)
+def _arrays(entry: Mapping[str, Any], state: State, params: TensorList, i: int) -> dict[str, Any]:
+    meta, who, needed = params.metas[i], params.describe(i), state.names_for(i)
     dtype = dtypes.widened(meta.dtype)
-    needed = [*needed, "master"] if dtype != meta.dtype else needed
     arrays = {kind: array for kind, array in entry.items() if kind != "step"}
-    if not set(needed if entry["step"] else ()) <= arrays.keys() <= {*needed, *optional}:
+    if not set(needed if entry["step"] else ()) <= arrays.keys() <= {*needed, *state.optional}:
         raise InvalidArgument(
             f"The state of {who} must hold {['step', *needed]}, not {brief(list(entry))}."
         )
@@ -134,15 +113,3 @@ def _arrays(
         arrays[kind] = tensor
     # Format 1 holds zeros for a parameter that never trained, and they need no memory.
     return {kind: x for kind, x in arrays.items() if entry["step"] or x.peek().any()}
-
-
-def restore(checkpoint: Checkpoint, params: TensorList, state: State) -> None:
-    """All memory is found before any is written, so that running out of it changes nothing."""
-    for group in by_dtype(params.metas):
-        for kind in dict.fromkeys(kind for i in group for kind in checkpoint.arrays[i]):
-            state.list_for(kind, group[[kind in checkpoint.arrays[i] for i in group]])
-    state.keep_only([list(arrays) for arrays in checkpoint.arrays])
-    for tensors, arrays in zip(state.tensors, checkpoint.arrays, strict=True):
-        for kind, array in arrays.items():
-            copy(tensors[kind], array)
-    state.steps[:] = checkpoint.steps

@@ -1,4 +1,4 @@
-"""What each optimizer does to one element. Every back end's kernel is made from these functions.
+"""What each optimizer does to one element. Every executor's kernel is made from these functions.
 
 `scale` is the clipping factor. It is folded in here, so that gradients are never written.
 `master` is the float32 copy of a 16-bit parameter. A list that is None is not in use.

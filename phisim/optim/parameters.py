@@ -1,80 +1,124 @@
-"""What PyTorch's and Paddle's parameters say about their own training."""
+"""The tensors that an optimizer trains, and the checks on them and on their gradients."""
 
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from phisim.calls.lists import TensorList
+from phisim import dtypes
+from phisim._support import words
+from phisim._support.arguments import brief
+from phisim.calls.lists import TensorList, as_list
+from phisim.calls.overlaps import require_no_overlap
 from phisim.dtypes import Array
-from phisim.errors import InvalidArgument
+from phisim.errors import InvalidArgument, PreconditionNotMet
+from phisim.optim import param_attr
 
 
-def own_gradients(params: TensorList) -> list[Any]:
-    """Each parameter's `.grad`, or None where its own library's optimizers would skip it."""
-    if not all(hasattr(kind, "grad") for kind in set(map(type, params.items))):
-        raise InvalidArgument("These parameters have no .grad, so step needs a list of gradients.")
-    for i, param in enumerate(params.items):
-        if not (getattr(param, "is_leaf", True) or getattr(param, "retains_grad", True)):
+class Parameters:
+    """They are read again on each step, since their own library may have moved them."""
+
+    def __init__(self, items: list[Any], names: list[str] | None) -> None:
+        if not items:
+            raise InvalidArgument("An optimizer needs at least one parameter.")
+        if names and len(set(names)) < len(names):
+            raise InvalidArgument("Two of the parameters' names are the same as text.")
+        self.items, self.names = items, names
+        params = self._as_tensor_list(items, "param")
+        params.require_uniform(("place",))
+        params.require_writable()
+        require_no_overlap([params], ["param"])
+        for i, meta in enumerate(params.metas):
+            if meta.dtype not in dtypes.FLOATS:
+                raise InvalidArgument(
+                    f"{params.describe(i)} is {meta}, but only floats of 16 to 64 bits can be"
+                    " trained."
+                )
+        self.metas = params.metas
+        paddle = sys.modules.get("paddle")
+        self.are_paddles = paddle is not None and any(isinstance(x, paddle.Tensor) for x in items)
+        self._could_train = any(map(_could_get_a_gradient, items))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parameters, (self.items, self.names)
+
+    def read(self) -> TensorList:
+        """The parameters as they are now, which must still fit the optimizer's state."""
+        params = self._as_tensor_list(self.items, "param")
+        if params.metas is not self.metas:
+            params.require_writable()
+            for i, (now, then) in enumerate(zip(params.metas, self.metas, strict=True)):
+                if str(now) != str(then):
+                    raise PreconditionNotMet(
+                        f"{params.describe(i)} was {then} when the optimizer was made, and is now"
+                        f" {now}. Make a new optimizer."
+                    )
+            self.metas = params.metas
+        return params
+
+    def gradients(self, params: TensorList, given: Any) -> tuple[Array, TensorList]:
+        """Which parameters have a gradient, and the gradients as a list of full length."""
+        grads = self._own_gradients(params) if given is None else self._in_order(given)
+        if self.are_paddles:
+            pairs = zip(grads, self.items, strict=True)
+            grads = [None if param_attr.is_left_over(g, p) else g for g, p in pairs]
+        has_gradient = np.ones(len(grads), bool)
+        if type(None) in set(map(type, grads)):
+            has_gradient[:] = [grad is not None for grad in grads]
+            # A parameter stands in for its missing gradient, so that messages keep their positions.
+            grads = [p if g is None else g for g, p in zip(grads, self.items, strict=True)]
+        gradients = self._as_tensor_list(grads, "grad")
+        gradients.require_like(params, ("place", "shape", "dtype"))
+        require_no_overlap([params, gradients], ["param"])
+        return has_gradient, gradients
+
+    def _in_order(self, given: Any) -> list[Any]:
+        if isinstance(given, Mapping) and self.names is not None:
+            by_name = {str(name): grad for name, grad in given.items()}
+            if strangers := by_name.keys() - set(self.names):
+                stranger = brief(min(strangers))
+                raise InvalidArgument(f"There is a gradient for {stranger}, but no such parameter.")
+            return [by_name.get(name) for name in self.names]
+        grads = as_list(given, "grads")
+        if len(grads) != len(self.items):
             raise InvalidArgument(
-                f"{params.describe(i)} was computed from other tensors, so backward() gives it no"
-                " .grad. Pass model.parameters() themselves."
+                f"There are {words.count(len(self.items), 'parameter')} but "
+                f"{words.count(len(grads), 'gradient')}. Pass None for one that has no gradient."
             )
-    return [param.grad for param in params.items]
-
-
-def without_frozen(params: list[Any], grads: list[Any]) -> list[Any]:
-    """Paddle keeps a frozen parameter's `.grad`, as zeros. That is no gradient to follow."""
-    if not _has_paddle_tensors(params):
         return grads
 
-    def is_left_over(param: Any, grad: Any) -> bool:
-        if not getattr(param, "stop_gradient", False) or param.grad is None:
-            return False
-        return hasattr(grad, "stop_gradient") and grad.data_ptr() == param.grad.data_ptr()
+    def _own_gradients(self, params: TensorList) -> list[Any]:
+        """Each parameter's `.grad`, as PyTorch and Paddle keep it."""
+        if not all(hasattr(kind, "grad") for kind in set(map(type, self.items))):
+            raise InvalidArgument(
+                "These parameters have no .grad, so step needs a list of gradients."
+            )
+        for i, param in enumerate(self.items):
+            if not (getattr(param, "is_leaf", True) or getattr(param, "retains_grad", True)):
+                raise InvalidArgument(
+                    f"{params.describe(i)} was computed from other tensors, so backward() gives it"
+                    " no .grad. Pass model.parameters() themselves."
+                )
+        self._could_train = self._could_train or any(
+            param.grad is not None or _could_get_a_gradient(param) for param in self.items
+        )
+        if not self._could_train:
+            raise PreconditionNotMet(
+                "No parameter has a .grad, and backward() cannot give one any: they are"
+                " detached, as those in model.state_dict() are. Make the optimizer from"
+                " model.parameters() or dict(model.named_parameters())."
+            )
+        return [param.grad for param in self.items]
 
-    return [None if is_left_over(p, g) else g for p, g in zip(params, grads, strict=True)]
+    def _as_tensor_list(self, items: list[Any], role: str) -> TensorList:
+        tensors = TensorList.of(items, role)
+        tensors.given_names = self.names
+        return tensors
 
 
-def could_get_a_gradient(param: Any) -> bool:
+def _could_get_a_gradient(param: Any) -> bool:
     """A frozen parameter may be thawed, but a detached tensor has left its model for good."""
     parameter = getattr(sys.modules.get("torch.nn"), "Parameter", ())
     is_parameter = isinstance(param, parameter) or hasattr(param, "trainable")
     return is_parameter or (getattr(param, "requires_grad", False) and param.is_leaf)
-
-
-class Attributes(NamedTuple):
-    """What Paddle's `ParamAttr` sets, with one value for each parameter."""
-
-    lr_factor: Array
-    need_clip: Array
-    l2_decay: Array  # NaN where the parameter has no regularizer of its own.
-
-
-def paddle_attributes(params: TensorList, takes_l2_decay: bool) -> Attributes | None:
-    """None if every parameter is trained in the ordinary way."""
-    items = params.items
-    if not _has_paddle_tensors(items):
-        return None
-    factors = [(getattr(p, "optimize_attr", None) or {}).get("learning_rate", 1.0) for p in items]
-    need_clip = [getattr(param, "need_clip", True) for param in items]
-    l2_decay = np.full(len(items), np.nan)
-    for i, regularizer in enumerate(getattr(param, "regularizer", None) for param in items):
-        if regularizer is None:
-            continue
-        is_l2 = isinstance(regularizer, sys.modules["paddle"].regularizer.L2Decay)
-        coefficient = getattr(regularizer, "_coeff", None)
-        if coefficient != 0 and not (is_l2 and takes_l2_decay):
-            raise InvalidArgument(
-                f"{params.describe(i)} has the regularizer {regularizer}. Only SGD and Adam can"
-                " apply one, and only L2Decay. Remove it, and give weight_decay as a list."
-            )
-        l2_decay[i] = coefficient if takes_l2_decay else np.nan
-    if set(factors) == {1.0} and all(need_clip) and np.isnan(l2_decay).all():
-        return None
-    return Attributes(np.array(factors, float), np.array(need_clip, bool), l2_decay)
-
-
-def _has_paddle_tensors(params: list[Any]) -> bool:
-    paddle = sys.modules.get("paddle")
-    return paddle is not None and any(issubclass(t, paddle.Tensor) for t in set(map(type, params)))

@@ -1,14 +1,20 @@
 """The four optimizers: their settings, their state, and which functors make up a step."""
 
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from phisim._support.arguments import brief, flag, real
+from phisim._support.arguments import flag, real
 from phisim.errors import InvalidArgument
-from phisim.functors.symbols import PerTensor
-from phisim.optim import maths
-from phisim.optim.optimizer import Optimizer, Options, Update
+from phisim.optim import maths, settings
+from phisim.optim.optimizer import Lists, Numbers, Optimizer
+
+
+class Options(TypedDict, total=False):
+    max_grad_norm: float | None
+    chunk_size: int
+    max_tensors: int
+    max_chunks: int
 
 
 class SGD(Optimizer):
@@ -22,7 +28,7 @@ class SGD(Optimizer):
     """
 
     kernel = "sgd"
-    _SETTINGS = (*Optimizer._SETTINGS, "momentum", "nesterov")
+    _CHECKS = settings.SGD
     _OPTIONAL_STATE = (("velocity", "momentum"),)
     _ADDS_DECAY_TO_GRADIENT = True
 
@@ -40,31 +46,11 @@ class SGD(Optimizer):
             raise InvalidArgument("nesterov needs a momentum above 0.")
         super().__init__(params, lr, weight_decay, (), **options)
 
-    def _rule(self) -> dict[str, Any]:
-        return {
-            "momentum": real(self.momentum, "momentum"),
-            "nesterov": flag(self.nesterov, "nesterov"),
-        }
-
-    def _update(self, update: Update) -> None:
-        update.run(maths.sgd)
+    def _update(self, lists: Lists, numbers: Numbers) -> None:
+        self._launch(maths.sgd, lists, numbers)
 
 
-class _WithMoments(Optimizer):
-    _SETTINGS = (*Optimizer._SETTINGS, "betas", "eps")
-    betas: tuple[float, float]
-    eps: float
-
-    def _rule(self) -> dict[str, Any]:
-        if not isinstance(self.betas, list | tuple) or len(self.betas) != 2:
-            raise InvalidArgument(
-                f"betas must be a pair, such as (0.9, 0.999), not {brief(self.betas)}."
-            )
-        beta1, beta2 = (real(beta, "Each of betas", below=1) for beta in self.betas)
-        return {"betas": (beta1, beta2), "eps": real(self.eps, "eps")}
-
-
-class Adam(_WithMoments):
+class Adam(Optimizer):
     """Adam, as in PyTorch: weight decay is added to the gradient. See `ps.optim.Optimizer`.
 
     >>> w = np.float32([1, 2])
@@ -74,7 +60,7 @@ class Adam(_WithMoments):
     """
 
     kernel = "adam"
-    _SETTINGS = (*_WithMoments._SETTINGS, "amsgrad")
+    _CHECKS = settings.ADAM
     _OPTIONAL_STATE = (("v_max", "amsgrad"),)
     _ADDS_DECAY_TO_GRADIENT = True
 
@@ -91,11 +77,8 @@ class Adam(_WithMoments):
         self.betas, self.eps, self.amsgrad = betas, eps, amsgrad
         super().__init__(params, lr, weight_decay, ("m", "v"), **options)
 
-    def _rule(self) -> dict[str, Any]:
-        return {**super()._rule(), "amsgrad": flag(self.amsgrad, "amsgrad")}
-
-    def _update(self, update: Update) -> None:
-        update.run(maths.adam, decoupled=not self._ADDS_DECAY_TO_GRADIENT)
+    def _update(self, lists: Lists, numbers: Numbers) -> None:
+        self._launch(maths.adam, lists, numbers | {"decoupled": not self._ADDS_DECAY_TO_GRADIENT})
 
 
 class AdamW(Adam):
@@ -122,7 +105,7 @@ class AdamW(Adam):
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, **options)
 
 
-class Lamb(_WithMoments):
+class Lamb(Optimizer):
     """LAMB: each tensor's step is scaled by its trust ratio, |weights| / |update|.
 
     As in Paddle, a tensor with no weight decay gets the ratio only if `always_adapt` is set.
@@ -134,7 +117,7 @@ class Lamb(_WithMoments):
     """
 
     kernel = "lamb"
-    _SETTINGS = (*_WithMoments._SETTINGS, "always_adapt")
+    _CHECKS = settings.LAMB
 
     def __init__(
         self,
@@ -149,13 +132,10 @@ class Lamb(_WithMoments):
         self.betas, self.eps, self.always_adapt = betas, eps, always_adapt
         super().__init__(params, lr, weight_decay, ("m", "v"), **options)
 
-    def _rule(self) -> dict[str, Any]:
-        return {**super()._rule(), "always_adapt": flag(self.always_adapt, "always_adapt")}
-
-    def _update(self, update: Update) -> None:
-        weight_norm, update_norm = update.run(maths.lamb_moments)
-        decays = np.asarray(update.scalars["decay"]) > 0
-        adapts = (weight_norm > 0) & (update_norm > 0) & (decays | bool(self.always_adapt))
+    def _update(self, lists: Lists, numbers: Numbers) -> None:
+        weight_norm, update_norm = self._launch(maths.lamb_moments, lists, numbers)
+        may_adapt = (numbers["decay"] > 0) | numbers["always_adapt"]
+        adapts = may_adapt & (weight_norm > 0) & (update_norm > 0)
         with np.errstate(all="ignore"):
-            rate = update.scalars["lr"] * np.where(adapts, weight_norm / update_norm, 1.0)
-        update.run(maths.lamb_update, rate=rate.view(PerTensor))
+            rate = numbers["lr"] * np.where(adapts, weight_norm / update_norm, 1.0)
+        self._launch(maths.lamb_update, lists, numbers | {"rate": rate})

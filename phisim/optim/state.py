@@ -1,6 +1,7 @@
 """An optimizer's state: for each kind, fused buffers with a slot for each parameter that trains."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +9,11 @@ from phisim import dtypes
 from phisim.calls.lists import TensorList
 from phisim.calls.walks import allocate, fill_region
 from phisim.dtypes import Array
-from phisim.ops.copying import as_element
-from phisim.plans.geometry import Shape, dense_strides_like
+from phisim.ops.copying import as_element, copy
+from phisim.plans.geometry import dense_strides_like
 from phisim.plans.packing import plan_packing
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.meta import Meta, meta_of
+from phisim.tensors.meta import meta_of
 
 _SLOT_ALIGNMENT = 64  # A cache line. A place's own alignment would mostly hold padding.
 
@@ -22,15 +23,38 @@ class State:
 
     A tensor is made, full of zeros, when it is first asked for. So a frozen parameter costs
     nothing, and those that start training together share one buffer.
+    `optional` has the kinds that only some settings use, each with the setting that asks for it.
     """
 
-    def __init__(self, params: TensorList, prefix: str) -> None:
+    def __init__(
+        self, params: TensorList, kernel: str, always: Sequence[str], optional: dict[str, str]
+    ) -> None:
+        self.kernel, self._always, self.optional = kernel, always, optional
         self.steps = np.zeros(len(params.metas), np.int64)
         self.tensors: list[dict[str, DenseTensor]] = [{} for _ in params.metas]
-        self._metas, self._device, self._prefix = params.metas, params.device(), prefix
+        self._metas, self._device = params.metas, params.device()
         self._last_lists: dict[tuple[str, str], tuple[bytes, TensorList]] = {}
+        column = params.metas.columns["dtype"]
+        self._groups = [np.flatnonzero(np.array(column) == each) for each in dict.fromkeys(column)]
 
-    def list_for(self, name: str, positions: Array) -> TensorList:
+    def by_dtype(self, is_chosen: Array) -> list[Array]:
+        """The positions of the chosen parameters, in groups that one kernel can update."""
+        chosen = [group[is_chosen[group]] for group in self._groups]
+        return [positions for positions in chosen if len(positions)]
+
+    def names_for(self, position: int, optional: Sequence[str] = ()) -> list[str]:
+        """The kinds of state that this parameter has once it trains."""
+        names = [*self._always, *optional]
+        # A master of 0 rounds to no other weight, so the first step takes the parameter.
+        return [*names, "master"] if self._metas[position].dtype in dtypes.HALVES else names
+
+    def lists_for(self, positions: Array, settings: dict[str, Any]) -> dict[str, TensorList]:
+        """All the state that a step with these settings uses."""
+        asked_for = [name for name, setting in self.optional.items() if settings[setting]]
+        names = self.names_for(positions[0], asked_for)
+        return {name: self._list_for(name, positions) for name in names}
+
+    def _list_for(self, name: str, positions: Array) -> TensorList:
         """One kind of state, for some parameters of one dtype."""
         key = name, self._metas[positions[0]].dtype
         # Step after step asks for the same list, and thousands of tensors take time to gather.
@@ -40,13 +64,17 @@ class State:
             self._last_lists[key] = positions.tobytes(), tensors
         return self._last_lists[key][1]
 
-    def keep_only(self, names: Sequence[Sequence[str]]) -> None:
-        """Forget each parameter's other tensors."""
+    def restore(self, steps: list[int], saved: list[dict[str, DenseTensor]]) -> None:
+        """All memory is found before any is written, so that running out of it changes nothing."""
+        for name in dict.fromkeys(name for arrays in saved for name in arrays):
+            for positions in self.by_dtype(np.array([name in arrays for arrays in saved])):
+                self._list_for(name, positions)
         self._last_lists.clear()
-        self.tensors = [
-            {name: tensors[name] for name in kept}
-            for tensors, kept in zip(self.tensors, names, strict=True)
-        ]
+        for i, arrays in enumerate(saved):
+            self.tensors[i] = {name: self.tensors[i][name] for name in arrays}
+            for name, array in arrays.items():
+                copy(self.tensors[i][name], array)
+        self.steps[:] = steps
 
     def _allocate(self, name: str, positions: list[int]) -> None:
         if not positions:
@@ -55,21 +83,11 @@ class State:
         dtype = dtypes.widened(metas[0].dtype)
         lengths = [meta.numel for meta in metas]
         packing = plan_packing(lengths, dtypes.named(dtype).itemsize, _SLOT_ALIGNMENT)
-        buffer = allocate((packing.numel,), dtype, self._device, f"{self._prefix}.{name}")
+        buffer = allocate((packing.numel,), dtype, self._device, f"{self.kernel}.{name}")
         fill_region(buffer, buffer.region(), as_element(0, dtype))
         for i, meta, offset in zip(positions, metas, packing.byte_offsets, strict=True):
-            slot = meta_of(meta.shape, _strides_like(meta), dtype, meta.place)
+            strides = meta.dense_strides
+            if not meta.is_row_major:  # In the parameter's own order, a kernel walks both alike.
+                strides = dense_strides_like(meta.shape, meta.strides)
+            slot = meta_of(meta.shape, strides, dtype, meta.place)
             self.tensors[i][name] = DenseTensor.of(buffer.holder, offset, slot)
-
-
-def _strides_like(meta: Meta) -> Shape:
-    """Dense strides in the parameter's own memory order, so that a kernel walks both alike."""
-    return meta.dense_strides if meta.is_row_major else dense_strides_like(meta.shape, meta.strides)
-
-
-def by_dtype(metas: Sequence[Meta]) -> list[Array]:
-    """The positions of the parameters of each dtype. One kernel can update such a group."""
-    positions: dict[str, list[int]] = {}
-    for i, meta in enumerate(metas):
-        positions.setdefault(meta.dtype, []).append(i)
-    return [np.array(each) for each in positions.values()]

@@ -1,4 +1,4 @@
-"""Generated functors give NumPy's bits on every back end.
+"""Generated functors give NumPy's bits on every executor.
 
 By default this is a sample. PHISIM_EXPRESSION_ROUNDS=20 tries every dtype with twenty seeds.
 """

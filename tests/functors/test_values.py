@@ -15,7 +15,7 @@ NAN, INF, LOWEST = np.nan, np.inf, -(2**31)
 
 @pytest.fixture(params=["stepwise", "cpu", GPUS[0], GPUS[-1]])
 def place(request, monkeypatch):
-    """Each back end once."""
+    """Each executor once."""
     if request.param in ("stepwise", "cpu"):
         with ps.use_backend(request.param):
             yield "cpu"

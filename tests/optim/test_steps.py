@@ -6,6 +6,7 @@ import pytest
 
 import phisim as ps
 from phisim import dtypes
+from phisim.functors.functor import Functor
 from phisim.optim import optimizer as optimizer_module
 
 SHAPES = [(3, 5), (), (0, 2), (17,), (2, 3, 4)]
@@ -103,6 +104,35 @@ def test_weight_decay_can_differ_by_tensor(target, kind):
     for param, grad, decay in zip(apart, on(target, arrays(1)), decays, strict=True):
         getattr(ps.optim, kind)([param], lr=0.1, weight_decay=decay).step([grad])
     ps.validate(together, apart)
+
+
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_a_functor_is_traced_again_only_when_its_code_would_change(kind, monkeypatch):
+    traced, trace = [], Functor.trace
+
+    def note(functor, *arguments):
+        traced.append(functor)
+        return trace(functor, *arguments)
+
+    monkeypatch.setattr(Functor, "trace", note)
+    optimizer = getattr(ps.optim, kind)(arrays(0))
+    for step, decay in enumerate([0.1, 0.2, [0.5, 0.0, 0.1, 0.0, 0.2]], 1):
+        optimizer.lr, optimizer.weight_decay = 0.1 / step, decay
+        optimizer.step([None] * step + arrays(step)[step:])
+    functors = list(dict.fromkeys(traced))
+    assert traced == functors
+    optimizer.weight_decay = 0
+    optimizer.step(arrays(4))
+    assert traced == functors * 2
+
+
+def test_a_decay_that_is_switched_off_leaves_an_infinite_weight_infinite():
+    weight = np.ones(1)
+    optimizer = ps.optim.SGD([weight], weight_decay=0.1)
+    optimizer.step([np.ones(1)])
+    weight[0], optimizer.weight_decay = np.inf, 0
+    optimizer.step([np.ones(1)])
+    assert weight[0] == np.inf
 
 
 @pytest.mark.slow
