@@ -1,28 +1,22 @@
 """Norms in two stages: each block's own, and then each tensor's blocks together.
 
-The host executors add up a block's squares in one order, so that they agree to the last bit.
-Element i of the block is added to lane i % LANES, in float64, and the lanes are then added from
-first to last. There are three such sums, for huge, ordinary and tiny values. The huge are divided
-by SCALE and the tiny multiplied, so that no square overflows or vanishes.
-"""
+A block makes three sums of squares, for its huge, ordinary and tiny values. The huge are scaled
+down and the tiny up, so that no square overflows or vanishes.
 
-import math
+The host executors add in one order, so that they agree to the last bit. Element i of the block goes
+to lane i % LANES, in float64. The lanes are then read as rows of COLUMNS. Each column is added from
+top to bottom, and last the columns from left to right.
+"""
 
 import numpy as np
 
 from phisim.dtypes import Array
 from phisim.plans.launches import LaunchPlan
 
-LANES = 512
-HUGE, TINY, SCALE = 1e140, 1e-140, 2.0**600
-
-
-def norm_from(huge: float, ordinary: float, tiny: float) -> float:
-    if huge:
-        return math.sqrt(huge + ordinary / SCALE / SCALE) * SCALE
-    if ordinary:
-        return math.sqrt(ordinary + tiny / SCALE / SCALE)
-    return math.sqrt(tiny) / SCALE
+LANES, COLUMNS = 512, 32
+# For sums in each precision: beyond which size a value is huge, and by how much it is then scaled.
+RANGES = {"float32": (2.0**40, 2.0**80), "float64": (2.0**465, 2.0**600)}
+EDGE, SCALE = RANGES["float64"]
 
 
 def add_squares(sums: Array, values: Array) -> None:
@@ -30,41 +24,57 @@ def add_squares(sums: Array, values: Array) -> None:
     ordinary = values.astype(np.float64)
     if values.dtype == np.float64:  # No float32 is huge or tiny.
         sizes = np.abs(values)
-        is_huge, is_tiny = sizes > HUGE, (sizes < TINY) & (sizes > 0)
-        for lanes, belongs, scale in (
-            (sums[0], is_huge, 1 / SCALE),
-            (sums[2], is_tiny, SCALE),
-        ):
-            if belongs.any():
+        is_huge, is_tiny = sizes > EDGE, (sizes < 1 / EDGE) & (sizes > 0)
+        for lanes, belongs, scale in (sums[0], is_huge, 1 / SCALE), (sums[2], is_tiny, SCALE):
+            if np.count_nonzero(belongs):
                 _add_to_lanes(lanes, np.square(np.where(belongs, values, 0) * scale))
                 ordinary[belongs] = 0
     _add_to_lanes(sums[1], np.square(ordinary, out=ordinary))
 
 
 def _add_to_lanes(lanes: Array, squares: Array) -> None:
-    whole = len(squares) - len(squares) % len(lanes)
-    rows = squares[:whole].reshape(-1, len(lanes))
+    whole = len(squares) - len(squares) % LANES
     if whole:
+        rows = squares[:whole].reshape(-1, LANES)
         rows[0] += lanes
-        rows.sum(axis=0, out=lanes)  # Along this axis, NumPy adds one row after another.
+        np.add.reduce(rows, out=lanes)  # Along this axis, NumPy adds one row after another.
     lanes[: len(squares) - whole] += squares[whole:]
+
+
+def totals(sums: Array) -> Array:
+    """Add up the lanes of each sum. Unlike `reduce`, `accumulate` keeps its order along a row."""
+    columns = np.add.reduce(sums.reshape(3, -1, COLUMNS), axis=1)
+    return np.add.accumulate(columns, axis=1)[:, -1]
+
+
+def by_block(squares: Array) -> Array:
+    """End stage one. `squares[block, norm]` is three sums; the result has a row for each norm."""
+    if not squares.size:
+        return np.zeros(squares.T.shape[1:])
+    huge, ordinary, tiny = np.sqrt(squares.T, dtype=np.float64)
+    if not (np.count_nonzero(huge) or np.count_nonzero(tiny)):
+        return np.asarray(ordinary)
+    _, scale = RANGES[squares.dtype.name]
+    with np.errstate(all="ignore"):
+        norms = np.hypot(np.hypot(huge * scale, tiny / scale), ordinary)
+        return np.where(np.isnan(ordinary), np.nan, norms)  # To hypot, infinity outweighs NaN.
 
 
 def by_tensor(block_norms: Array, plan: LaunchPlan) -> Array:
     """Stage two: combine each tensor's blocks, always in the same order."""
     norms = np.zeros((len(block_norms), len(plan.lengths)))
     if block_norms.size:
-        blocks_each = np.diff(plan.first_block)
+        blocks_each = plan.first_block[1:] - plan.first_block[:-1]
         norms[:, blocks_each > 0] = combine(block_norms, blocks_each[blocks_each > 0])
     return norms
 
 
 def combine(norms: Array, group_sizes: Array) -> Array:
     """The norm of each group of consecutive norms, scaled so that no square overflows."""
-    starts = np.cumsum(group_sizes) - group_sizes
+    starts = np.add.accumulate(group_sizes) - group_sizes
     with np.errstate(all="ignore"):
         largest = np.maximum.reduceat(norms, starts, axis=-1)
         scale = np.where((largest > 0) & (largest < np.inf), largest, 1.0)
-        squares = np.square(norms / np.repeat(scale, group_sizes, axis=-1))
+        squares = np.square(norms / scale.repeat(group_sizes, axis=-1))
         combined: Array = scale * np.sqrt(np.add.reduceat(squares, starts, axis=-1))
     return combined

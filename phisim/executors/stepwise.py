@@ -42,22 +42,22 @@ class Apply:
         self.strided = {(each.list_id, each.tensor_id): each for each in job.strided}
 
     def run(self, addresses: Array, scalars: tuple[Array, ...], observe: bool) -> Outcome:
-        block_norms, times = [], []
+        squares, times = [], []
         with np.errstate(all="ignore"):  # A kernel makes NaN and infinity in silence.
             for table in self.plan.tables():
                 for block in range(len(table.chunk_ids)):
                     started = time.perf_counter_ns()
-                    block_norms.append(self.run_block(table, block, addresses, scalars))
+                    squares.append(self.run_block(table, block, addresses, scalars))
                     times.append((0, started, time.perf_counter_ns()))
         return Outcome(
-            np.reshape(block_norms, (len(times), len(self.program.norms))).T,
+            norms.by_block(np.array(squares).reshape(len(times), len(self.program.norms), 3)),
             np.array(times, np.int64).reshape(-1, 3) if observe else None,
         )
 
     def run_block(
         self, table: Table, block: int, addresses: Array, scalars: tuple[Array, ...]
-    ) -> list[float]:
-        """Run the program on one chunk of each list, and return the norms that it asks for."""
+    ) -> list[Array]:
+        """Run the program on one chunk of each list, and return each norm's sums of squares."""
         program, chunk_size = self.program, self.plan.chunk_size
         tensor_id, chunk_id, _, size = decode(table, block, chunk_size)
         start, end = chunk_id * chunk_size, chunk_id * chunk_size + int(size)
@@ -65,7 +65,7 @@ class Apply:
         tensors = [self._elements(list_id, tensor_id, address) for list_id, address in lists]
         own_scalars = [scalar[tensor_id] if scalar.ndim else scalar for scalar in scalars]
 
-        sums = np.zeros((len(program.norms), 3, min(size, norms.LANES)))
+        sums = [np.zeros((3, norms.LANES)) for _ in program.norms]
         for first in range(start, end, _ELEMENTS_AT_ONCE):
             part = slice(first, min(first + _ELEMENTS_AT_ONCE, end))
             values: list[Any] = []
@@ -75,8 +75,7 @@ class Apply:
                 tensors[list_id][part] = values[step_number]
             for k, step_number in enumerate(program.norms):
                 norms.add_squares(sums[k], values[step_number])
-        # Unlike sum, cumsum is sure to add from first to last.
-        return [norms.norm_from(*lanes.cumsum(axis=1)[:, -1].tolist()) for lanes in sums]
+        return [norms.totals(each) for each in sums]
 
     def _elements(self, list_id: int, tensor_id: int, address: int) -> Any:
         """A tensor's elements as one row that can be sliced, whatever its strides."""

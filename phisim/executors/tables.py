@@ -1,5 +1,7 @@
 """A job's strided layouts and scalars as arrays, for the CPU's and the GPU's kernels alike."""
 
+from itertools import chain
+
 import numpy as np
 
 from phisim import dtypes
@@ -21,12 +23,8 @@ def layouts(job: Job) -> tuple[Array, Array]:
     table = np.zeros((len(job.strided) + 1, STRIDED_ROW), np.int64)
     for row, (list_id, tensor_id, shape, strides) in enumerate(job.strided, 1):
         itemsize = dtypes.named(list_dtypes[list_id]).itemsize
-        axes = [
-            number
-            for n, stride in zip(shape, strides, strict=True)
-            for number in (n, stride * itemsize)
-        ]
-        table[row, : len(axes) + 1] = len(shape), *axes
+        axes = [(n, stride * itemsize) for n, stride in zip(shape, strides, strict=True)]
+        table[row, : 1 + 2 * len(axes)] = len(axes), *chain(*axes)
         layout_of[[list_id, -1], tensor_id] = row
     return layout_of, table
 

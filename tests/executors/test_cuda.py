@@ -1,4 +1,4 @@
-"""What is particular to the GPU back end. Every test that takes `target` runs on it as well."""
+"""What is particular to the CUDA executor. Every test that takes `target` runs on it as well."""
 
 import sys
 
@@ -66,14 +66,14 @@ def test_every_block_reports_itself_and_is_checked_against_the_plan(gpu):
 
 
 def test_a_block_that_disagrees_with_the_plan_is_caught(emulated, monkeypatch):
-    tables = applying._tables
+    honest = applying._table
 
-    def swapped(plan):
-        capacity, (table,) = tables(plan)
+    def swapped(*arguments):
+        table = honest(*arguments)
         table["chunk_ids"][0, :2] = 1, 0
-        return capacity, [table]
+        return table
 
-    monkeypatch.setattr(applying, "_tables", swapped)
+    monkeypatch.setattr(applying, "_table", swapped)
     monkeypatch.setattr(launches, "_prepare", launches._prepare.__wrapped__)  # Nothing is kept.
     with ps.record(observe=True), pytest.raises(ps.PreconditionNotMet, match="Block 0 reports"):
         ps.l2_norms([ps.tensor(np.ones(16), emulated)], chunk_size=8)

@@ -102,6 +102,14 @@ def test_the_numpy_executor_copies_any_walk(data, shape, dtype):
     assert found.tobytes() == expected.tobytes()
 
 
+@pytest.mark.parametrize(("step", "calls"), [(1, 2), (2, 3)])
+def test_cuda_counts_the_gather_and_the_scatter_round_a_crossing(emulated, step, calls):
+    src, dst = np.ones((6, 8))[:, ::step], ps.empty((6, 9), "float64", emulated)[:, : 8 // step]
+    with ps.record(values=False) as trace:
+        ps.copy(dst, src)
+    assert trace.of(ps.events.Copy)[0].execution.calls == calls
+
+
 @pytest.mark.parametrize("strategy", ["rows", "merged"])
 def test_cuda_counts_its_memcpys_and_launches(emulated, monkeypatch, strategy):
     src, dst = ps.tensor(np.ones((5, 8)), emulated)[:, :3], ps.empty((5, 3), "float64", emulated)

@@ -1,4 +1,4 @@
-"""What is particular to the compiled CPU back end. The other tests run on it as well."""
+"""What is particular to the Numba executor. The other tests run on it as well."""
 
 import itertools
 import multiprocessing
@@ -141,7 +141,7 @@ def test_results_do_not_depend_on_the_thread_count():
         ps.validate(train(), expected, exact=True)
 
 
-def test_exact_arithmetic_is_bit_for_bit_the_stepwise_back_ends():
+def test_exact_arithmetic_is_bit_for_bit_the_stepwise_executors():
     def step(backend):
         param, grad = np.random.default_rng(0).normal(size=(2, 5000)).astype("float32")
         with ps.use_backend(backend):
@@ -149,6 +149,16 @@ def test_exact_arithmetic_is_bit_for_bit_the_stepwise_back_ends():
         return param
 
     ps.validate(step("cpu"), step("stepwise"), exact=True)
+
+
+@pytest.mark.parametrize(("dtype", "spread"), [("float32", 0), ("float64", 0), ("float64", 300)])
+def test_sums_of_squares_are_bit_for_bit_the_stepwise_executors(dtype, spread):
+    rng, lengths = np.random.default_rng(0), (1, 31, 33, 500, 512, 600, 2000, 70_001)
+    sizes = 10.0 ** np.linspace(-spread, spread, len(lengths))
+    xs = [(rng.normal(size=n) * size).astype(dtype) for n, size in zip(lengths, sizes, strict=True)]
+    compiled = ps.l2_norms(xs, chunk_size=2**17)
+    with ps.use_backend("stepwise"):
+        ps.validate(compiled, ps.l2_norms(xs, chunk_size=2**17), exact=True)
 
 
 def test_several_python_threads_call_at_once():
@@ -200,9 +210,9 @@ SCRIPT = """
 import numpy as np, phisim as ps
 x = np.ones(2**17, "float32")
 print(ps.l2_norms([x])[0] ** 2 // 1000)
-from phisim.executors import numba as executor
+from phisim.executors.numba import elementwise
 from phisim.ops.multi_tensor import _norm_program
-print(sum(executor._program_kernel(_norm_program("float32").program).stats.cache_hits.values()))
+print(sum(elementwise.kernel_for(_norm_program("float32").program).stats.cache_hits.values()))
 """
 
 

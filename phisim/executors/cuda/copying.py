@@ -16,7 +16,7 @@ from phisim.mechanisms.strided_memcpy import Loop
 from phisim.memory.cuda import Card
 from phisim.memory.device import current_gpu_queue
 from phisim.memory.gpu_stream import GpuQueue
-from phisim.plans.geometry import Shape, ceil_div, dense_strides_like
+from phisim.plans.geometry import ceil_div, dense_strides_like
 from phisim.plans.tiling import gpu_tile_side
 from phisim.plans.walk import Walk, make_walk
 from phisim.trace.events import Execution
@@ -38,19 +38,24 @@ class Copy:
             if dst_queue and src_queue and dst_queue is not src_queue:
                 dst_queue.synchronize()  # The copy goes on the other card's stream.
             for walk, src in zip(self.walks, map(int, sources), strict=True):
-                if walk.nbytes and dst_queue and dst_queue is src_queue:
-                    on_one_card(dst_queue, walk, dst, src)
+                if walk.nbytes and dst_queue is src_queue:
+                    within(dst_queue, walk, dst, src)
                 elif walk.nbytes:
                     across(dst_queue, src_queue, walk, dst, src)
 
     def execution(self) -> Execution:
+        dst_queue, src_queue = map(current_gpu_queue, self.places)
         walks = [walk for walk in self.walks if walk.nbytes]
-        calls = sum(len(walk) if _is_memcpys(walk) else 1 for walk in walks)
-        if all(map(_is_memcpys, walks)):
+        merged = [walk for walk in walks if not _is_memcpys(walk)]
+        calls = sum(map(len, filter(_is_memcpys, walks))) + len(merged)
+        if not merged:
             return Execution("cuda", calls, 1, False, False, "one memcpy for each run")
-        is_one_card = len(set(self.places)) == 1
-        method = "one launch" if is_one_card else "a gather, one memcpy and a scatter"
-        return Execution("cuda", calls, 1, True, True, f"{method} for each walk")
+        if dst_queue is src_queue:
+            return Execution("cuda", calls, 1, True, True, "one launch for each walk")
+        halves = [half for walk in merged for half in _halves(dst_queue, src_queue, walk)]
+        calls += sum(len(half) > 1 for half in halves)
+        method = "one memcpy for each walk, with a gather before or a scatter after if needed"
+        return Execution("cuda", calls, 1, True, True, method)
 
 
 def _is_memcpys(walk: Walk) -> bool:
@@ -63,17 +68,18 @@ def memcpy_each_run(queue: GpuQueue, walk: Walk, dst: int, src: int) -> None:
         queue.memcpy(run_dst, run_src, walk.run_bytes)
 
 
-def on_one_card(queue: GpuQueue, walk: Walk, dst: int, src: int) -> None:
+def within(queue: GpuQueue | None, walk: Walk, dst: int, src: int) -> None:
+    """Inside one memory; a queue of None is the host."""
+    if queue is None:
+        return OnHost([walk]).run(dst, [src])
     if _is_memcpys(walk):
         return memcpy_each_run(queue, walk, dst, src)
     src, dst = walk.first_run(src, dst)
     variant, grid, template = launch_for(walk, math.gcd(dst, src, 16))
     argument = template.copy()
     argument["dst"], argument["src"] = dst, src
-    kernel = _compiled(queue.card, *variant)
-    return queue.card.launch(
-        kernel, min(grid, MOST_BLOCKS), sources.COPY_THREADS, (argument,), queue.stream
-    )
+    kernel, grid = _compiled(queue.card, *variant), min(grid, MOST_BLOCKS)
+    return queue.card.launch(kernel, grid, sources.COPY_THREADS, (argument,), queue.stream)
 
 
 @lru_cache(maxsize=1024)
@@ -86,9 +92,8 @@ def launch_for(walk: Walk, alignment: int) -> tuple[tuple[str, int, int, bool], 
     if walk.tile and unit == walk.run_bytes:
         name, loops = "copy_tiles", walk.loops
         rows, columns = walk.tile.matrix(loops)
-        grid = total = (
-            len(walk) // (rows * columns) * ceil_div(rows, side) * ceil_div(columns, side)
-        )
+        planes = len(walk) // (rows * columns)
+        grid = total = planes * ceil_div(rows, side) * ceil_div(columns, side)
         argument["first_column"] = len(loops) - walk.tile.column_loops
         argument["first_row"] = len(loops) - walk.tile.column_loops - walk.tile.row_loops
         argument["rows"], argument["columns"] = rows, columns
@@ -110,7 +115,7 @@ def _compiled(card: Card, name: str, unit: int, side: int, is_huge: bool) -> Any
 def across(
     dst_queue: GpuQueue | None, src_queue: GpuQueue | None, walk: Walk, dst: int, src: int
 ) -> None:
-    """Between two memories; a queue of None is the host. Only dense bytes can cross quickly.
+    """Between two memories. Only dense bytes can cross quickly.
 
     So the source is gathered where it is, crosses in one memcpy, and is scattered over there.
     A side that is in the right order already skips its step.
@@ -119,45 +124,40 @@ def across(
     assert queue is not None
     if _is_memcpys(walk):
         memcpy_each_run(queue, walk, dst, src)
-        return queue.synchronize()
+        queue.synchronize()
+        return
 
-    # The bytes cross in the host's order, so the GPU does any transposing. Broadcasts stay.
-    shape = tuple(
-        n if stride else 1 for n, stride in zip(walk.shape, walk.src_strides, strict=True)
-    )
-    packed = _packed_strides(shape, walk.dst_strides if dst_queue is None else walk.src_strides)
-    nbytes = math.prod(shape) * walk.itemsize
-    gather = make_walk(
-        shape, walk.src_strides, packed, walk.itemsize, "auto", src_queue is not None
-    )
-    scatter = make_walk(
-        walk.shape, packed, walk.dst_strides, walk.itemsize, "auto", dst_queue is not None
-    )
-    src, dst, buffers = src + walk.src_origin, dst + walk.dst_origin, []
-
-    def staged(side: GpuQueue | None) -> int:
-        host = np.empty(0 if side else nbytes, np.uint8)
-        address, memory = (
-            side.card.scratch(nbytes, side.stream) if side else (host.ctypes.data, host)
-        )
-        buffers.append(memory)
-        return address
-
-    def run(side: GpuQueue | None, half: Walk, to: int, start: int) -> None:
-        return on_one_card(side, half, to, start) if side else OnHost([half]).run(to, [start])
-
-    leaving, arriving = src, dst
+    gather, scatter = _halves(dst_queue, src_queue, walk)
+    leaving = src = src + walk.src_origin
+    arriving = dst = dst + walk.dst_origin
     if len(gather) > 1:
-        run(src_queue, gather, leaving := staged(src_queue), src)
+        leaving, _src_memory = _scratch(src_queue, gather.nbytes)
+        within(src_queue, gather, leaving, src)
     if len(scatter) > 1:
-        arriving = staged(dst_queue)
-    queue.memcpy(arriving, leaving, nbytes)
+        arriving, _dst_memory = _scratch(dst_queue, gather.nbytes)
+    queue.memcpy(arriving, leaving, gather.nbytes)
     queue.synchronize()
     if len(scatter) > 1:
-        run(dst_queue, scatter, dst, arriving)
-    return None
+        within(dst_queue, scatter, dst, arriving)
 
 
-def _packed_strides(shape: Shape, like: Shape) -> Shape:
-    strides = dense_strides_like(shape, like)
-    return tuple(stride if n > 1 else 0 for n, stride in zip(shape, strides, strict=True))
+def _halves(dst: GpuQueue | None, src: GpuQueue | None, walk: Walk) -> tuple[Walk, Walk]:
+    """The walks into and out of the dense bytes that cross.
+
+    Those are in the host's order, so the GPU does any transposing. A broadcast crosses only once.
+    """
+    shape = tuple(n if step else 1 for n, step in zip(walk.shape, walk.src_strides, strict=True))
+    dense = dense_strides_like(shape, walk.dst_strides if dst is None else walk.src_strides)
+    packed = tuple(stride if n > 1 else 0 for n, stride in zip(shape, dense, strict=True))
+    return (
+        make_walk(shape, walk.src_strides, packed, walk.itemsize, "auto", src is not None),
+        make_walk(walk.shape, packed, walk.dst_strides, walk.itemsize, "auto", dst is not None),
+    )
+
+
+def _scratch(queue: GpuQueue | None, nbytes: int) -> tuple[int, object]:
+    """An address, and what keeps its memory alive."""
+    if queue:
+        return queue.card.scratch(nbytes, queue.stream)
+    memory = np.empty(nbytes, np.uint8)
+    return memory.ctypes.data, memory

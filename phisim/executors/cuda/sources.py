@@ -1,18 +1,17 @@
 """The CUDA C of each kernel: a few definitions, the .cu files, and for a functor its arithmetic."""
 
-from functools import cache
 from importlib import resources
 
 import numpy as np
 
 from phisim import dtypes
 from phisim.errors import InvalidArgument
+from phisim.executors import norms
+from phisim.executors.formulas import formula, from_memory, to_memory
 from phisim.plans.launches import BLOCK_DIM
 from phisim.plans.program import Program, Step
 
 COPY_THREADS, UNITS_A_THREAD = 256, 4
-# For each precision: beyond which size a value is huge or tiny, and by how much those are scaled.
-NORM_RANGES = {"float32": (2.0**40, 2.0**80), "float64": (2.0**465, 2.0**600)}
 
 # The structures in the .cu files. CuPy checks no argument, so each source asserts their sizes.
 WALK = np.dtype(
@@ -29,14 +28,12 @@ CALL = np.dtype(
 )
 
 
-@cache
 def table_dtype(max_tensors: int, max_chunks: int) -> dtypes.DType:
     starts = [(name, "i8") for name in ("start_tensor_id", "start_chunk_id", "start_block")]
     blocks = [("chunk_ids", "u2", (max_chunks,)), ("tensor_ids", "u1", (max_chunks,))]
     return np.dtype([("offsets", "i8", (max_tensors + 1,)), *starts, *blocks], align=True)
 
 
-@cache
 def read(name: str) -> str:
     return (resources.files(__package__) / f"{name}.cu").read_text(encoding="utf-8")
 
@@ -60,16 +57,13 @@ def copy_source(kernel: str, unit_bytes: int, side: int, is_huge: bool) -> str:
 
 
 def norm_dtype(program: Program) -> str:
-    return (
-        "float64"
-        if any(program.steps[step].dtype == "float64" for step in program.norms)
-        else "float32"
-    )
+    is_double = any(program.steps[step].dtype == "float64" for step in program.norms)
+    return "float64" if is_double else "float32"
 
 
 def functor_source(program: Program, max_tensors: int, max_chunks: int) -> str:
     itemsizes = [dtypes.named(dtype).itemsize for dtype in program.list_dtypes]
-    edge, scale = (f"((Real){value.hex()})" for value in NORM_RANGES[norm_dtype(program)])
+    edge, scale = (f"((Real){value.hex()})" for value in norms.RANGES[norm_dtype(program)])
     defines = _defines(
         THREADS=BLOCK_DIM,
         MAX_TENSORS=max_tensors,
@@ -95,19 +89,11 @@ _C_TYPES = {
     **{"uint8": "unsigned char", "uint32": "unsigned", "uint64": "unsigned long long"},
     **dict.fromkeys(("uint16", *dtypes.HALVES), "unsigned short"),
 }
-_WRAPPING = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "negative": "-{0}",
-}
-_FORMS = {
-    **_WRAPPING,
-    **{"divide": "{0} / {1}", "cast": "{0}", "where": "{0} ? {1} : {2}"},
-    **{"less": "{0} < {1}", "less_equal": "{0} <= {1}", "equal": "{0} == {1}"},
-    **{"greater": "{0} > {1}", "greater_equal": "{0} >= {1}", "not_equal": "{0} != {1}"},
-    **{"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor": "{0} ^ {1}"},
-    **{"invert": "~{0}", "logical_not": "!{0}", "absolute": "fabs({0})", "power": "pow({0}, {1})"},
+_CALLS = {
+    "where": "{} ? {} : {}",
+    "logical_not": "!{}",
+    "absolute": "fabs({})",
+    "power": "pow({}, {})",
 }
 
 _STRUCT = """\
@@ -147,11 +133,7 @@ def functor_struct(program: Program) -> str:
         else:
             arithmetic.append(f"const {kind} v{number} = {_expression(step, program)}")
     for k, number in program.stores:
-        dtype = program.list_dtypes[k]
-        arithmetic.append(
-            f"list{k}.at[i] = "
-            + (f"to_{dtype}(v{number})" if dtype in dtypes.HALVES else f"v{number}")
-        )
+        arithmetic.append(f"list{k}.at[i] = {to_memory(f'v{number}', program.list_dtypes[k])}")
     arithmetic += [f"squares[{k}].add(v{number})" for k, number in enumerate(program.norms)]
     members += ["Squares squares[NORMS] = {}"] * bool(program.norms)
 
@@ -169,12 +151,6 @@ def functor_struct(program: Program) -> str:
 
 def _expression(step: Step, program: Program) -> str:
     if step.op == "load":
-        dtype, element = program.list_dtypes[step.operands[0]], f"list{step.operands[0]}.at[i]"
-        return f"from_{dtype}({element})" if dtype in dtypes.HALVES else element
-    values = [f"v{number}" for number in step.operands]
-    if step.op in _WRAPPING and step.dtype in dtypes.INTEGERS:
-        # NumPy's integers wrap around. In C only unsigned ones are sure to.
-        values = [f"(unsigned long long){value}" for value in values]
-    result = _FORMS.get(step.op, f"{step.op}({{0}})").format(*values)
-    is_half = step.dtype in dtypes.HALVES  # Held as a float, and rounded after every step.
-    return f"from_{step.dtype}(to_{step.dtype}({result}))" if is_half else result
+        k = step.operands[0]
+        return from_memory(f"list{k}.at[i]", program.list_dtypes[k])
+    return formula(step, _CALLS.get(step.op, f"{step.op}({{}})"), "(unsigned long long){}")

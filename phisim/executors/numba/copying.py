@@ -1,76 +1,67 @@
 """The compiled copy kernel: threads take pieces of the walks, and a copier copies each tile."""
 
+from functools import cache
 from typing import Any
 
-from phisim.executors.numba import odometer, work_stealing
-from phisim.executors.numba import walk_table as table
-from phisim.executors.numba.intrinsics import stack_space
-from phisim.executors.numba.jit import helper
-from phisim.executors.numba.odometer import DST_STEP, SRC_STEP, forget_rows, offset_of
+from numba import from_dtype, int64, void
 
-SIGNATURE = "void(int64[::1], int64, int64[:, ::1], int64[::1], int64, int64[::1])"
-SOURCE = """\
+from phisim.executors.numba import work_stealing
+from phisim.executors.numba.intrinsics import stack_space
+from phisim.executors.numba.jit import Kernel, compile_kernel, helper
+from phisim.executors.numba.odometer import SCRATCH_BYTES, forget_rows, loops_of, offset_of
+from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP, WALK, Copier
+
+_SIGNATURE = void(int64[::1], int64, from_dtype(WALK)[::1], int64[::1], int64, int64[::1])
+_SOURCE = """\
 from phisim.executors.numba import copying, tile_copiers
 
-copy_walks = copying.with_copier(tile_copiers.{name}({arguments}))
+copy_walks = copying.with_copier(tile_copiers.{name}{arguments})
 
 
 def kernel(progress, worker, walks, first_piece, dst, sources):
     copy_walks(progress, worker, walks, first_piece, dst, sources)
 """
-scratch_space = stack_space(odometer.SCRATCH_BYTES)
+scratch_space = stack_space(SCRATCH_BYTES)
+
+
+@cache
+def kernel_for(copier: Copier) -> Kernel:
+    return compile_kernel(_SOURCE.format(name=copier[0], arguments=copier[1:]), _SIGNATURE)
 
 
 @helper
-def corner_of(walk: Any, top: int, left: int) -> Any:
-    """Where in its plane a tile's source starts. Only a copy too large for the cache needs it."""
-    if not walk[table.STREAMS]:
+def corner_of(walk: Any, plane: int, top: int, left: int) -> Any:
+    """Where a tile's source starts. Only a copy too large for the cache needs to know."""
+    if not walk.streams:
         return 0
-    first_row, first_column = walk[table.FIRST_ROW_LOOP], walk[table.FIRST_COLUMN_LOOP]
-    down = offset_of(walk, first_row, first_column, top, SRC_STEP)
-    return down + offset_of(walk, first_column, walk[table.LOOP_COUNT], left, SRC_STEP)
+    plane_loops, row_loops, column_loops = loops_of(walk)
+    in_plane = offset_of(walk, row_loops, top, SRC_STEP) + offset_of(
+        walk, column_loops, left, SRC_STEP
+    )
+    return offset_of(walk, plane_loops, plane, SRC_STEP) + in_plane
 
 
 def with_copier(copier: Any) -> Any:
     @helper
     def copy_piece(walk: Any, piece: int, dst: int, src: int, scratch: int) -> None:
-        rows, columns = walk[table.ROWS], walk[table.COLUMNS]
-        height, width = walk[table.HEIGHT], walk[table.WIDTH]
-        bands, strips = -(-rows // height), -(-columns // width)
-        tile = piece * walk[table.TILES_A_PIECE]
-        tiles_left = min(walk[table.TILES_A_PIECE], walk[table.TILES] - tile)
-        plane, top, left = (
-            tile // (bands * strips),
-            tile // strips % bands * height,
-            tile % strips * width,
-        )
-        first_row = walk[table.FIRST_ROW_LOOP]
-        plane_dst = offset_of(walk, 0, first_row, plane, DST_STEP)
-        plane_src = offset_of(walk, 0, first_row, plane, SRC_STEP)
-        corner = plane_src + corner_of(walk, top, left)
-        for _ in range(tiles_left):
-            here_dst, here_src, here_top, here_left, here_corner = (
-                plane_dst,
-                plane_src,
-                top,
-                left,
-                corner,
-            )
+        rows, columns, height, width = walk.rows, walk.columns, walk.height, walk.width
+        bands, strips, plane_loops = -(-rows // height), -(-columns // width), loops_of(walk)[0]
+        first = piece * walk.tiles_a_piece
+        band, left = first // strips, first % strips * width
+        plane, top = band // bands, band % bands * height
+        corner = corner_of(walk, plane, top, left)
+        for _ in range(min(walk.tiles_a_piece, walk.tiles - first)):
             bottom, right = min(top + height, rows), min(left + width, columns)
+            tile = top, bottom, left, right
+            plane_dst = dst + offset_of(walk, plane_loops, plane, DST_STEP)
+            plane_src = src + offset_of(walk, plane_loops, plane, SRC_STEP)
+            # Move on first, so that the copier can fetch from the next tile.
             top, left = (top, right) if right < columns else (bottom, 0)
             if top == rows:
                 plane, top = plane + 1, 0
-                plane_dst = offset_of(walk, 0, first_row, plane, DST_STEP)
-                plane_src = offset_of(walk, 0, first_row, plane, SRC_STEP)
-            corner = plane_src + corner_of(walk, top, left)
-            copier(
-                walk,
-                dst + here_dst,
-                src + here_src,
-                (here_top, bottom, here_left, right),
-                corner - here_corner,
-                scratch,
-            )
+            next_corner = corner_of(walk, plane, top, left)
+            copier(walk, plane_dst, plane_src, tile, next_corner - corner, scratch)
+            corner = next_corner
 
     @helper
     def copy_walks(
@@ -85,17 +76,14 @@ def with_copier(copier: Any) -> Any:
             first, end = work_stealing.claim(progress, worker, total)
             if first == end:
                 break
-            if first < first_piece[number]:
-                number = 0
-                forget_rows(scratch)
             for piece in range(first, end):
-                while piece >= first_piece[number + 1]:
-                    number += 1
+                while not first_piece[number] <= piece < first_piece[number + 1]:
+                    number += 1 if piece > first_piece[number] else -1
                     forget_rows(scratch)
                 walk = walks[number]
-                start = sources[number] + walk[table.SRC]
-                copy_piece(walk, piece - first_piece[number], dst + walk[table.DST], start, scratch)
-                finished += 1
+                src = sources[number] + walk.src
+                copy_piece(walk, piece - first_piece[number], dst + walk.dst, src, scratch)
+            finished += end - first
         work_stealing.leave(progress, worker, finished, total)
 
     return copy_walks

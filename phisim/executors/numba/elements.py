@@ -73,8 +73,13 @@ def exchange(
         buffer, start, count = buffer + stretch * itemsize, start + stretch, count - stretch
 
 
-# Sums of squares, in the order that `norms` lays down. No float32 is huge or tiny.
-_norm_from = helper(norms.norm_from)
+# Sums of squares, in the order that norms.py lays down. No float32 is huge or tiny.
+
+
+@helper
+def lanes_for(elements: int) -> int:
+    """How many lanes a block uses, in whole rows."""
+    return min(-(-elements // norms.COLUMNS) * norms.COLUMNS, norms.LANES)
 
 
 @helper
@@ -91,25 +96,17 @@ def add_square_float32(ordinary: Any, lane: int, value: Any) -> None:
 
 @helper
 def add_square_float64(huge: Any, ordinary: Any, tiny: Any, lane: int, value: Any) -> None:
-    is_huge, is_tiny = abs(value) > norms.HUGE, abs(value) < norms.TINY
+    is_huge, is_tiny = abs(value) > norms.EDGE, abs(value) < 1 / norms.EDGE
     huge[lane] += np.square((value if is_huge else 0.0) / norms.SCALE)
     ordinary[lane] += np.square(0.0 if is_huge | is_tiny else value)
     tiny[lane] += np.square((value if is_tiny else 0.0) * norms.SCALE)
 
 
 @helper
-def _total(lanes: Any, count: int) -> Any:
+def total_of(lanes: Any, count: int) -> Any:
+    for lane in range(norms.COLUMNS, count):  # Running totals, down all the columns at once.
+        lanes[lane] += lanes[lane - norms.COLUMNS]
     total = 0.0
-    for lane in range(count):
+    for lane in range(count - norms.COLUMNS, count):
         total += lanes[lane]
     return total
-
-
-@helper
-def norm_float32(ordinary: Any, count: int) -> Any:
-    return _norm_from(0.0, _total(ordinary, count), 0.0)
-
-
-@helper
-def norm_float64(huge: Any, ordinary: Any, tiny: Any, count: int) -> Any:
-    return _norm_from(_total(huge, count), _total(ordinary, count), _total(tiny, count))

@@ -7,14 +7,17 @@ so a loop before them writes their operands into buffers, and a later one reads 
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 from phisim import dtypes
+from phisim.executors.formulas import formula, from_memory, to_memory
 from phisim.executors.norms import LANES
+from phisim.executors.numba.jit import Kernel, compile_kernel
 from phisim.plans.program import TRANSCENDENTAL, Program, Step
 
-SIGNATURE = (
+_SIGNATURE = (
     "void(int64[::1], int64, Array(int64, 2, 'C', True), int64, int64[:, ::1], int64[:, ::1], "
-    "int64[:, ::1], Array(int64, 1, 'C', True), float64[:, ::1], int64[:, ::1], int64)"
+    "int64[:, ::1], Array(int64, 1, 'C', True), float64[:, :, ::1], int64[:, ::1], int64)"
 )
 # A piece has one element for each lane of a sum. Buffers are padded, to spread them over the cache.
 _BUFFER_BYTES = 8 * LANES + 64
@@ -31,7 +34,7 @@ from phisim.executors.numba.numpy_loops import numpy_loop
 buffer_space = stack_space({buffer_bytes})
 
 
-def kernel(progress, worker, blocks, chunk_size, addresses, layout_of, layouts, scalars, norms,
+def kernel(progress, worker, blocks, chunk_size, addresses, layout_of, layouts, scalars, squares,
            times, clock):
     if not work_stealing.join(progress, worker):
         return
@@ -57,25 +60,12 @@ def kernel(progress, worker, blocks, chunk_size, addresses, layout_of, layouts, 
     work_stealing.leave(progress, worker, finished, total)
 """
 _IN_MEMORY = {"bool": "uint8", **dict.fromkeys(dtypes.HALVES, "uint16")}
-_WRAPPING = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "negative": "-{0}",
-}
-_FORMS = {
-    **_WRAPPING,
-    **{"divide": "{0} / {1}", "cast": "{0}", "where": "select({0}, {1}, {2})"},
-    **{"less": "{0} < {1}", "less_equal": "{0} <= {1}", "equal": "{0} == {1}"},
-    **{"greater": "{0} > {1}", "greater_equal": "{0} >= {1}", "not_equal": "{0} != {1}"},
-    **{"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor": "{0} ^ {1}"},
-    **{"invert": "~{0}", "logical_not": "not {0}"},
-}
+_CALLS = {"where": "select({}, {}, {})", "logical_not": "not {}"}
 
 
-def source_of(program: Program) -> str:
-    """`scalars` holds where each scalar is and its stride by tensor, and then their bytes."""
-    return _Printer(program).source()
+@cache
+def kernel_for(program: Program) -> Kernel:
+    return compile_kernel(_Printer(program).source(), _SIGNATURE)
 
 
 class _Printer:
@@ -96,7 +86,7 @@ class _Printer:
         for numbers in _rounds(program):
             each_piece += self.call_numpy(numbers)
         writes = [
-            f"list{k}[i] = {_packed(f'v{number}', program.list_dtypes[k])}"
+            f"list{k}[i] = {to_memory(f'v{number}', program.list_dtypes[k])}"
             for k, number in program.stores
         ]
         each_piece += self.loop(program.results(), writes + self.sum_squares()) + put_back
@@ -115,18 +105,14 @@ class _Printer:
         self.buffer_bytes += _BUFFER_BYTES
         return f"buffers + {self.buffer_bytes - _BUFFER_BYTES}"
 
-    def pointer(self, dtype: str, address: str) -> str:
-        kind = _IN_MEMORY.get(dtype, dtype)
-        self.definitions.add(f"{kind}_at = pointer_to({kind!r})")
-        return f"{kind}_at({address})"
-
     def read_scalars(self) -> None:
+        """tables.packed_scalars says how they are laid out."""
         for number in self.program.steps_needed():
             step = self.program.steps[number]
             if step.op == "scalar":
                 k = 2 * step.operands[0]
                 address = f"scalars.ctypes.data + scalars[{k}] + scalars[{k + 1}] * tensor"
-                scalar = _unpacked(f"{self.pointer(step.dtype, address)}[0]", step.dtype)
+                scalar = _read(f"{_pointer(step.dtype, address)}[0]", step.dtype)
                 self.before_block.append(f"v{number} = {scalar}")
 
     def locate_lists(self) -> tuple[list[str], list[str]]:
@@ -141,7 +127,7 @@ class _Printer:
                 f"if {layout}: exchange(layouts[{layout}], addresses[{k}, tensor], {buffer},"
                 f" start, size, {itemsize}"
             )
-            fetch.append(f"list{k} = {self.pointer(dtype, address)}")
+            fetch.append(f"list{k} = {_pointer(dtype, address)}")
             fetch += [f"{exchange}, True)"] * (k in read)
             put_back += [f"{exchange}, False)"] * (k in written)
         return fetch, put_back
@@ -152,7 +138,7 @@ class _Printer:
         for op, operands, dtype in steps:
             buffers = [self.new_buffer() for _ in range(len(operands) + 1)]
             writes += [
-                f"{self.pointer(dtype, buffer)}[i] = {_packed(f'v{operand}', dtype)}"
+                f"{_pointer(dtype, buffer)}[i] = {to_memory(f'v{operand}', dtype)}"
                 for operand, buffer in zip(operands, buffers, strict=False)
             ]
             self.definitions.add(f"{op}_{dtype} = numpy_loop({op!r}, {dtype!r})")
@@ -166,12 +152,13 @@ class _Printer:
         statements = []
         for k, number in enumerate(self.program.norms):
             dtype = self.program.steps[number].dtype
-            parts = 3 if dtype == "float64" else 1
-            sums = [self.pointer("float64", self.new_buffer()) for _ in range(parts)]
-            lanes = f"min(blocks[block, 3], {LANES})"
-            self.before_block += [f"clear({each}, {lanes})" for each in sums]
+            parts = (0, 1, 2) if dtype == "float64" else (1,)  # Huge, ordinary and tiny.
+            sums = [_pointer("float64", self.new_buffer()) for _ in parts]
+            count = "lanes_for(blocks[block, 3])"
+            for part, lanes in zip(parts, sums, strict=True):
+                self.before_block.append(f"clear({lanes}, {count})")
+                self.after_block.append(f"squares[block, {k}, {part}] = total_of({lanes}, {count})")
             statements.append(f"add_square_{dtype}({', '.join(sums)}, i, v{number})")
-            self.after_block.append(f"norms[{k}, block] = norm_{dtype}({', '.join(sums)}, {lanes})")
         return statements
 
     def loop(self, wanted: Iterable[int], then: list[str]) -> list[str]:
@@ -186,10 +173,10 @@ class _Printer:
     def expression(self, number: int) -> str:
         step = self.program.steps[number]
         if number in self.computed:
-            return _unpacked(f"{self.pointer(step.dtype, self.computed[number])}[i]", step.dtype)
+            return _read(f"{_pointer(step.dtype, self.computed[number])}[i]", step.dtype)
         if step.op == "load":
             k = step.operands[0]
-            return _unpacked(f"list{k}[i]", self.program.list_dtypes[k])
+            return _read(f"list{k}[i]", self.program.list_dtypes[k])
         return _arithmetic(step)
 
 
@@ -207,27 +194,18 @@ def _rounds(program: Program) -> list[list[int]]:
 
 
 def _arithmetic(step: Step) -> str:
-    values = [f"v{number}" for number in step.operands]
-    if step.op in _WRAPPING and step.dtype in dtypes.INTEGERS:
-        # LLVM is told that signed integers never overflow. Only unsigned ones are sure to wrap.
-        values = [f"np.uint64({value})" for value in values]
-    result = _FORMS.get(step.op, f"np.{step.op}({{0}})").format(*values)
-    if step.op == "where":
-        return result
-    if step.dtype in dtypes.HALVES:  # Held as a float32, and rounded after every step.
-        return _unpacked(_packed(result, step.dtype), step.dtype)
+    result = formula(step, _CALLS.get(step.op, f"np.{step.op}({{}})"), "np.uint64({})")
     # Numba widens small integers as C does, so every result is put back into its own dtype.
-    return f"np.{'bool_' if step.dtype == 'bool' else step.dtype}({result})"
+    kind = "bool_" if step.dtype == "bool" else dtypes.widened(step.dtype)
+    return f"np.{kind}({result})"
 
 
-def _packed(value: str, dtype: str) -> str:
-    return f"to_{dtype}({value})" if dtype in dtypes.HALVES else value
+def _pointer(dtype: str, address: str) -> str:
+    return f"pointer_to(np.{_IN_MEMORY.get(dtype, dtype)}, {address})"
 
 
-def _unpacked(element: str, dtype: str) -> str:
-    if dtype == "bool":
-        return f"{element} != 0"
-    return f"from_{dtype}({element})" if dtype in dtypes.HALVES else element
+def _read(element: str, dtype: str) -> str:
+    return f"{element} != 0" if dtype == "bool" else from_memory(element, dtype)
 
 
 def _indented(lines: list[str], depth: int) -> str:

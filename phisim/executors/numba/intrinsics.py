@@ -7,7 +7,6 @@ Addresses are plain int64.
 import ctypes
 import os
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -76,34 +75,30 @@ def joined(builder: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
-@cache
-def move(nbytes: int, streaming: bool = False) -> Any:
-    """`move(dst, src)`, for that many bytes. A streaming one needs `dst` aligned to them."""
+@instruction(types.void, types.int64, types.int64, types.int64)
+def memcpy(builder: Any, dst: Any, src: Any, nbytes: Any) -> None:
+    to, start = (builder.inttoptr(address, I8.as_pointer()) for address in (dst, src))
+    cgutils.raw_memcpy(builder, to, start, nbytes, 1)
+
+
+def streaming_move(nbytes: int) -> Any:
+    """`move(dst, src)`, for that many bytes. `dst` must be aligned to them."""
 
     @instruction(types.void, types.int64, types.int64)
     def build(builder: Any, dst: Any, src: Any) -> None:
-        width = min(1 << nbytes.bit_length() - 1, 64)
-        kind = vector(8, width // 8) if width > 8 else ir.IntType(8 * width)
-        # The last may overlap the one before it.
-        for offset in map(I64, [*range(0, nbytes - width, width), nbytes - width]):
-            value = load(builder, builder.add(src, offset), kind)
-            store(builder, builder.add(dst, offset), value, streaming)
+        store(builder, dst, load(builder, src, vector(8, nbytes // 8)), streaming=True)
 
     return build
 
 
-@cache
-def pointer_to(dtype: str) -> Any:
-    kind = getattr(types, dtype)
+@intrinsic
+def pointer_to(_: Any, kind: Any, address: Any) -> Any:
+    """`pointer_to(np.float32, address)[i]` is element i of the float32s there."""
 
-    @intrinsic
-    def as_pointer(_: Any, address: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[1], context.get_value_type(signature.return_type))
 
-        return types.CPointer(kind)(types.int64), generate
-
-    return as_pointer
+    return types.CPointer(kind.dtype)(kind, types.int64), generate
 
 
 @instruction(types.void, types.int64)
@@ -154,7 +149,6 @@ def bits_of(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, I32)
 
 
-@cache
 def stack_space(nbytes: int) -> Any:
     """`stack_space(n)()` is the address of n bytes that last until the kernel returns."""
 

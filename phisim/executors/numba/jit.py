@@ -26,6 +26,7 @@ from phisim.errors import Error
 from phisim.executors import norms
 from phisim.plans import tiling
 
+Kernel = Callable[..., None]
 # Division by zero gives infinity, as in NumPy. Checking for it would also stop vectorisation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
@@ -42,24 +43,18 @@ def shared_helper(function: Callable[..., Any]) -> Any:
     return numba.njit(function, **_HELPER_OPTIONS)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("PHISIM_CACHE_DIR") or user_cache_dir("phisim"))
-
-
 @cache
 def _package_text() -> bytes:
     """Everything that a kernel calls, or takes a constant from."""
-    paths = [
-        *sorted(Path(__file__).parent.glob("*.py")),
-        *(Path(inspect.getfile(each)) for each in (norms, tiling)),
-    ]
+    paths = sorted(Path(__file__).parent.glob("*.py"))
+    paths += [Path(inspect.getfile(module)) for module in (norms, tiling)]
     return b"".join(path.read_bytes() for path in paths)
 
 
-def compile_kernel(source: str, signature: str) -> Callable[..., None]:
+def compile_kernel(source: str, signature: Any) -> Kernel:
     """The function called `kernel` in this source."""
     name = "phisim_kernel_" + hashlib.sha256(_package_text() + source.encode()).hexdigest()[:24]
-    path = cache_folder() / f"{name}.py"
+    path = Path(os.environ.get("PHISIM_CACHE_DIR") or user_cache_dir("phisim")) / f"{name}.py"
     with uninterrupted(), _lock:
         module = sys.modules.setdefault(name, types.ModuleType(name))
         exec(compile(source, str(path), "exec"), vars(module))
@@ -67,7 +62,7 @@ def compile_kernel(source: str, signature: str) -> Callable[..., None]:
             if not path.exists():
                 with files.writing(path, make_folders=True) as stream:
                     stream.write(source.encode())
-            kernel = numba.njit(signature, cache=True, **_OPTIONS)(module.kernel)
+            kernel: Kernel = numba.njit(signature, cache=True, **_OPTIONS)(module.kernel)
         except (Error, OSError, RuntimeError, EOFError, pickle.UnpicklingError):
             # The cache is only a shortcut. It may be read-only, full or damaged.
             kernel = numba.njit(signature, **_OPTIONS)(module.kernel)

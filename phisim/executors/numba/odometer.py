@@ -1,14 +1,15 @@
-"""Where the rows and columns of a tile are. `walk` is a row of walk_table.py."""
+"""Where the planes, rows and columns of a walk are. `walk` is a record of walk_table.py."""
 
 from typing import Any
 
-from phisim.executors.numba import walk_table as table
+import numpy as np
+
 from phisim.executors.numba.intrinsics import pointer_to
 from phisim.executors.numba.jit import helper, shared_helper
-from phisim.executors.numba.walk_table import LOOPS
+from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP, TRIPS
 from phisim.plans.tiling import MOST_TILE_SIDE
 
-SRC_STEP, DST_STEP = 1, 2
+Span = tuple[int, int]  # From one of a walk's loops up to another.
 # Each thread's scratch space holds three lists of offsets; which rows the first two are for; and 16
 # rows of a tile on their way out, with their offsets. A tile may overhang by a block on each side.
 _SIDE = MOST_TILE_SIDE + 192
@@ -16,39 +17,46 @@ ROW_DST, ROW_SRC, COLUMN_SRC, _LISTED = (8 * _SIDE * k for k in range(4))
 STAGED_ROWS, STAGE = _LISTED + 64, _LISTED + 256
 SCRATCH_BYTES = STAGE + 16 * _SIDE
 
-int64_at = pointer_to("int64")
+
+@helper
+def int64_at(address: int) -> Any:
+    return pointer_to(np.int64, address)  # type: ignore[call-arg]
 
 
 @helper
-def offset_of(walk: Any, first: int, end: int, number: int, side: int) -> int:
-    """Read `number` as an odometer over loops `first` to `end`, and add up one side's steps."""
-    offset = 0
+def loops_of(walk: Any) -> tuple[Span, Span, Span]:
+    """Which loops count planes, which rows and which columns."""
+    row, column = walk.first_row, walk.first_column
+    return (0, row), (row, column), (column, walk.loop_count)
+
+
+@helper
+def offset_of(walk: Any, loops: Span, number: int, side: int) -> int:
+    """Read `number` as an odometer with a wheel for each loop, and add up one side's steps."""
+    (first, end), offset = loops, 0
     for loop in range(end - 1, first, -1):
-        trips = walk[LOOPS + 3 * loop]
-        offset += number % trips * walk[LOOPS + 3 * loop + side]
+        trips = walk.loops[loop, TRIPS]
+        offset += number % trips * walk.loops[loop, side]
         number //= trips
-    return offset + number * walk[LOOPS + 3 * first + side] if end > first else 0
+    return offset + number * walk.loops[first, side] if end > first else 0
 
 
 @shared_helper
-def list_offsets(
-    walk: Any, first: int, end: int, start: int, stop: int, side: int, out: int
-) -> None:
+def list_offsets(walk: Any, loops: Span, start: int, stop: int, side: int, out: int) -> None:
     """`offset_of` from `start` to `stop`, dividing only when a wheel comes round."""
-    offsets, trips, step = (
-        int64_at(out),
-        walk[LOOPS + 3 * (end - 1)],
-        walk[LOOPS + 3 * (end - 1) + side],
-    )
-    number = start
+    innermost, number = loops[1] - 1, start
+    trips, step = walk.loops[innermost, TRIPS], walk.loops[innermost, side]
     while number < stop:
-        offset, count = (
-            offset_of(walk, first, end, number, side),
-            min(trips - number % trips, stop - number),
-        )
+        offset = offset_of(walk, loops, number, side)
+        count = min(trips - number % trips, stop - number)
         for k in range(count):
-            offsets[number - start + k] = offset + k * step
+            int64_at(out)[number - start + k] = offset + k * step
         number += count
+
+
+@helper
+def steps_of(walk: Any, loop: int) -> tuple[int, int]:
+    return walk.loops[loop, SRC_STEP], walk.loops[loop, DST_STEP]
 
 
 @helper
@@ -56,23 +64,17 @@ def list_rows(walk: Any, top: int, bottom: int, scratch: int) -> None:
     """The tiles of one band share their rows, so these are listed only when the band changes."""
     listed = int64_at(scratch + _LISTED)
     if listed[0] != top or listed[1] != bottom:
-        first, end = walk[table.FIRST_ROW_LOOP], walk[table.FIRST_COLUMN_LOOP]
-        list_offsets(walk, first, end, top, bottom, DST_STEP, scratch + ROW_DST)
-        list_offsets(walk, first, end, top, bottom, SRC_STEP, scratch + ROW_SRC)
+        row_loops = loops_of(walk)[1]
+        list_offsets(walk, row_loops, top, bottom, DST_STEP, scratch + ROW_DST)
+        list_offsets(walk, row_loops, top, bottom, SRC_STEP, scratch + ROW_SRC)
         listed[0], listed[1] = top, bottom
+
+
+@helper
+def list_columns(walk: Any, left: int, right: int, scratch: int) -> None:
+    list_offsets(walk, loops_of(walk)[2], left, right, SRC_STEP, scratch + COLUMN_SRC)
 
 
 @helper
 def forget_rows(scratch: int) -> None:
     int64_at(scratch + _LISTED)[1] = -1
-
-
-@helper
-def list_columns(walk: Any, left: int, right: int, scratch: int) -> None:
-    first, end = walk[table.FIRST_COLUMN_LOOP], walk[table.LOOP_COUNT]
-    list_offsets(walk, first, end, left, right, SRC_STEP, scratch + COLUMN_SRC)
-
-
-@helper
-def steps_of(walk: Any, loop: int) -> tuple[int, int]:
-    return walk[LOOPS + 3 * loop + SRC_STEP], walk[LOOPS + 3 * loop + DST_STEP]

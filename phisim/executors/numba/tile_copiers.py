@@ -9,24 +9,23 @@ whole lines round the cache.
 from typing import Any
 
 from phisim.executors.numba import shuffles
-from phisim.executors.numba import walk_table as table
-from phisim.executors.numba.intrinsics import move, prefetch
+from phisim.executors.numba.intrinsics import memcpy, prefetch
 from phisim.executors.numba.jit import helper
 from phisim.executors.numba.memcpy import copy_bytes, copy_runs
 from phisim.executors.numba.odometer import (
     COLUMN_SRC,
-    DST_STEP,
     ROW_DST,
     ROW_SRC,
-    SRC_STEP,
     STAGE,
     STAGED_ROWS,
     int64_at,
     list_columns,
     list_rows,
+    loops_of,
     offset_of,
     steps_of,
 )
+from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP
 
 # How far ahead reads are fetched: in all, and down each column of a transposition.
 _BYTES_AHEAD, _BYTES_AHEAD_IN_A_COLUMN = 8192, 256
@@ -38,13 +37,13 @@ def runs() -> Any:
     @helper
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
-        run, height, width = walk[table.RUN], bottom - top, right - left
-        src_step, dst_step = steps_of(walk, walk[table.LOOP_COUNT] - 1)
+        run, height, width = walk.run, bottom - top, right - left
+        src_step, dst_step = steps_of(walk, walk.loop_count - 1)
         # Streaming needs whole lines: long runs, or short ones that follow each other.
-        streams = walk[table.STREAMS] != 0 and (run * width if dst_step == run else run) >= 512
+        streams = walk.streams != 0 and (run * width if dst_step == run else run) >= 512
         dst += left * dst_step
-        if walk[table.LOOP_COUNT] - walk[table.FIRST_ROW_LOOP] == 2 and (run < 64 or width > 64):
-            row_src, row_dst = steps_of(walk, walk[table.FIRST_ROW_LOOP])
+        if walk.loop_count - walk.first_row == 2 and (run < 64 or width > 64):
+            row_src, row_dst = steps_of(walk, walk.first_row)
             for row in range(top, bottom):
                 start = src + row * row_src + left * src_step
                 copy_runs(dst + row * row_dst, start, width, dst_step, src_step, run, streams)
@@ -55,7 +54,7 @@ def runs() -> Any:
         row_dsts, row_srcs = int64_at(scratch + ROW_DST), int64_at(scratch + ROW_SRC)
         column_srcs = int64_at(scratch + COLUMN_SRC)
         lookahead = min(max(_BYTES_AHEAD // (run * width), 1), height)
-        fetched = min(run, 4096) if walk[table.STREAMS] else 0
+        fetched = min(run, 4096) if walk.streams else 0
         for row in range(height):
             later = row + lookahead
             later = src + (row_srcs[later] if later < height else ahead + row_srcs[later - height])
@@ -70,17 +69,16 @@ def runs() -> Any:
 
 def short_runs(run: int) -> Any:
     """Knowing the length of a short run makes it a few moves, with no loop and no test."""
-    move_run = move(run)
 
     @helper
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
-        row_src, row_dst = steps_of(walk, walk[table.FIRST_ROW_LOOP])
-        src_step, dst_step = steps_of(walk, walk[table.FIRST_COLUMN_LOOP])
+        row_src, row_dst = steps_of(walk, walk.first_row)
+        src_step, dst_step = steps_of(walk, walk.first_column)
         for row in range(top, bottom):
             to, start = dst + row * row_dst, src + row * row_src
             for column in range(left, right):
-                move_run(to + column * dst_step, start + column * src_step)
+                memcpy(to + column * dst_step, start + column * src_step, run)
 
     return copier
 
@@ -91,8 +89,8 @@ def stretches() -> Any:
     @helper
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, _, left, right = tile
-        row_src, row_dst = steps_of(walk, walk[table.FIRST_ROW_LOOP])
-        streams = walk[table.STREAMS] != 0
+        row_src, row_dst = steps_of(walk, walk.first_row)
+        streams = walk.streams != 0
         copy_bytes(dst + top * row_dst + left, src + top * row_src + left, right - left, streams)
 
     return copier
@@ -121,10 +119,10 @@ def stepped(itemsize: int, lanes: int, stride: int) -> Any:
     @helper
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
-        first, end = walk[table.FIRST_ROW_LOOP], walk[table.FIRST_COLUMN_LOOP]
+        row_loops = loops_of(walk)[1]
         for row in range(top, bottom):
-            row_dst = dst + offset_of(walk, first, end, row, DST_STEP)
-            gather_all(row_dst, src + offset_of(walk, first, end, row, SRC_STEP), left, right, 0)
+            row_dst = dst + offset_of(walk, row_loops, row, DST_STEP)
+            gather_all(row_dst, src + offset_of(walk, row_loops, row, SRC_STEP), left, right, 0)
 
     return copier
 
@@ -135,7 +133,7 @@ def interleaved(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
 
     @helper
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
-        gather_all(dst, src, tile[0], tile[1], steps_of(walk, walk[table.FIRST_COLUMN_LOOP])[0])
+        gather_all(dst, src, tile[0], tile[1], walk.loops[walk.first_column, SRC_STEP])
 
     return copier
 
@@ -151,23 +149,17 @@ def transposed(itemsize: int, rows: int, columns: int, backwards: bool) -> Any:
     row_step = -itemsize if backwards else itemsize
 
     @helper
-    def is_joined(walk: Any, dst: int, row_bytes: int) -> Any:
-        """Whether each row ends where the next begins, at a place where streaming can."""
-        row_dst = steps_of(walk, walk[table.FIRST_COLUMN_LOOP] - 1)[1]
-        return row_dst == row_bytes and (dst | row_bytes) & 15 == 0
-
-    @helper
     def rows_start_alike(walk: Any, dst: int) -> bool:
         """Whether all rows start alike within a cache line, so that blocks can fill lines."""
         steps = 0
-        for loop in range(walk[table.FIRST_ROW_LOOP], walk[table.FIRST_COLUMN_LOOP]):
-            steps |= steps_of(walk, loop)[1]
+        for loop in range(walk.first_row, walk.first_column):
+            steps |= walk.loops[loop, DST_STEP]
         return fills_a_line and steps & 63 == 0 and dst % itemsize == 0
 
     @helper
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
-        total, streams = walk[table.COLUMNS], walk[table.STREAMS] != 0
+        total, streams = walk.columns, walk.streams != 0
         is_regular = rows_start_alike(walk, dst)
         slides = is_regular and right - left < total and total >= 8 * columns
         if slides:  # Every tile moves left by a few columns, to start where a line does.
@@ -176,17 +168,17 @@ def transposed(itemsize: int, rows: int, columns: int, backwards: bool) -> Any:
         is_direct = is_regular and (slides or dst & 63 == 0)
         # Blocks that straddle lines cannot stream. They are staged in the cache, and their rows do.
         row_bytes = (right - left) * itemsize
-        is_long = row_bytes >= 1024 or (row_bytes >= 128 and is_joined(walk, dst, row_bytes))
+        row_dst = walk.loops[walk.first_column - 1, DST_STEP]
+        rows_join = row_dst == row_bytes and (dst | row_bytes) & 15 == 0
+        is_long = row_bytes >= (128 if rows_join else 1024)
         is_staged = streams and not is_direct and is_long
 
         top, last = min(top, bottom - rows), (total if slides else right) - columns
         leftmost, height = min(max(left, 0), last), bottom - top
         list_rows(walk, top, bottom, scratch)
         list_columns(walk, leftmost, min(right + columns, total), scratch)
-        pitch, lookahead = (
-            (right - leftmost) * itemsize,
-            min(_BYTES_AHEAD_IN_A_COLUMN // itemsize, height),
-        )
+        pitch = (right - leftmost) * itemsize
+        lookahead = min(_BYTES_AHEAD_IN_A_COLUMN // itemsize, height)
         for k in range(rows if is_staged else 0):
             int64_at(scratch + STAGED_ROWS)[k] = k * pitch - leftmost * itemsize
 
@@ -194,6 +186,7 @@ def transposed(itemsize: int, rows: int, columns: int, backwards: bool) -> Any:
             starts_a_line = row * itemsize % 64 == 0
             row = min(row, height - rows)
             row_offsets, start = scratch + ROW_DST + 8 * row, src + (top + row) * row_step
+            target_rows = scratch + STAGED_ROWS if is_staged else row_offsets
             later = start + lookahead * row_step
             if row + lookahead >= height:
                 later += ahead - height * row_step
@@ -212,12 +205,7 @@ def transposed(itemsize: int, rows: int, columns: int, backwards: bool) -> Any:
                 elif row + 2 * rows <= height:
                     for k in range(rows, 2 * rows):
                         prefetch(target + int64_at(row_offsets)[k] + columns * itemsize - 1)
-                plain(
-                    target,
-                    scratch + STAGED_ROWS if is_staged else row_offsets,
-                    start,
-                    column_offsets,
-                )
+                plain(target, target_rows, start, column_offsets)
             for k in range(rows if is_staged else 0):
                 target = dst + int64_at(row_offsets)[k] + leftmost * itemsize
                 copy_bytes(target, scratch + STAGE + k * pitch, pitch, True)
