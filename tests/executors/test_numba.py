@@ -189,7 +189,10 @@ def test_observing_names_the_thread_of_every_block():
     assert set(worker.tolist()) <= {0, 1}
     assert (end > start).all()
     for each in (0, 1):
-        assert (start[worker == each][1:] >= end[worker == each][:-1]).all()
+        # A thread does its own half in order, and then helps with the other.
+        blocks = np.roll(np.arange(128), -64 * each)
+        own = blocks[worker[blocks] == each]
+        assert (start[own][1:] >= end[own][:-1]).all()
 
 
 @pytest.mark.slow
