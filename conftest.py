@@ -38,11 +38,12 @@ if not all(map(importlib.util.find_spec, ("anywidget", "nbformat", "playwright")
 def pytest_cmdline_main(config):
     """The whole suite runs on every core, and leaves out the slow tests unless -m chooses."""
     option = config.option
-    if not option.file_or_dir and not hasattr(config, "workerinput"):
-        if config.pluginmanager.hasplugin("xdist") and option.numprocesses is None:
+    if not option.file_or_dir:
+        option.markexpr = option.markexpr or "not slow"
+        may_start_workers = config.pluginmanager.hasplugin("xdist") and option.numprocesses is None
+        if may_start_workers and not hasattr(config, "workerinput"):
             # By file, since a notebook's cells must run in order.
             option.numprocesses, option.maxprocesses, option.dist = "auto", 4, "loadfile"
-        option.markexpr = option.markexpr or "not slow"
     return (yield)
 
 
