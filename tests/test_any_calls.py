@@ -11,6 +11,7 @@ import threading
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -346,6 +347,7 @@ class Student(RuleBasedStateMachine):
             assert ps.load(self.path).events == self.whole_run.events
 
 
+@pytest.mark.slow
 def test_any_sequence_of_calls(target, request, tmp_path):
     tally = Counter()
     runs = max(request.config.getoption("--steps") // STEPS_A_RUN, 1)

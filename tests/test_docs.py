@@ -114,6 +114,7 @@ def test_the_readmes_table_has_every_command():
     assert {call[0] for call in readme_table()} == set(COMMANDS)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("inputs")
 @pytest.mark.parametrize("call", readme_table(), ids=" ".join)
 def test_a_command_in_the_readmes_table_runs(call, run):

@@ -120,6 +120,7 @@ def test_the_solution_passes(name):
     assert check(solution(name), raises=True).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXERCISES)
 def test_plausible_slips_fail(name):
     assert len(SLIPS[name]) >= 2

@@ -182,6 +182,7 @@ def test_clipping_neither_writes_gradients_nor_overflows(target):
     ps.validate([param, grad], [np.full(4, -0.5), np.full(4, 1e30)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_a_saved_state_goes_on_exactly(target, kind, dtype):

@@ -38,6 +38,7 @@ def header_of(view):
     return json.loads(raw[4 : 4 + int.from_bytes(raw[:4], "little")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ODD)
 def test_every_edge_gives_a_picture_and_a_caption(name):
     view = ps.show(ODD[name])
@@ -180,6 +181,7 @@ def test_a_tensor_keeps_its_colour_in_every_view():
     assert found == [found[0]] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*HOSTILE_NAMES, "\0\ud800\n" + "x" * 10**5], ids=range(5))
 def test_a_name_stays_text_in_every_output(name, tmp_path):
     every_event(name).save(tmp_path / "run.phisim")
