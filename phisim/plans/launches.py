@@ -86,6 +86,8 @@ class LaunchPlan(Displayable):
             )
             reason = "end of list" if end_tensor_id == len(self.lengths) else "tensor slots full"
             reason = "block slots full" if grid == self.max_chunks else reason
+            # Views of one array take far less memory than a list of numbers in every table.
+            table = table._replace(offsets=self.offsets[table.start_tensor_id : end_tensor_id + 1])
             where = table.start_tensor_id, end_tensor_id, start_block, start_block + grid
             launches.append(Launch(*where, reason, table, self.chunk_size))
             start_block += grid
@@ -150,7 +152,7 @@ class Launch:
     @property
     def offsets(self) -> Array:
         """Where each slot's tensor starts, and where the last one ends."""
-        return _read_only(np.array(self._table.offsets, np.int64))
+        return np.asarray(self._table.offsets)
 
     @property
     def tensor_ids(self) -> Array:
