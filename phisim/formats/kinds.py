@@ -1,6 +1,7 @@
 """Saying what a file is, when it is not what a command asked for."""
 
 import re
+from io import BufferedReader
 
 ZIP = "a zip archive, such as a checkpoint from torch.save"
 OLD_TORCH = "a checkpoint from torch.save"
@@ -19,9 +20,10 @@ _KINDS = {
     rb"(\xef\xbb\xbf)?\s*<": "a web page",
     rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*[\[{]": JSON,
 }
-HEAD = 64
+_HEAD = 64
 
 
-def kind_of(head: bytes) -> str | None:
-    """What a file that starts with these bytes is, in words that can follow "it is"."""
+def kind_of(stream: BufferedReader) -> str | None:
+    """What this file is, in words that can follow "it is". The stream stays where it was."""
+    head = stream.peek(_HEAD)[:_HEAD]
     return next((kind for start, kind in _KINDS.items() if re.match(start, head, re.DOTALL)), None)

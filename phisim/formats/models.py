@@ -73,7 +73,7 @@ def _from_path(given: Any) -> Found:
             + suggestion(str(given), BUNDLED)
         )
     with files.reading(given) as stream:
-        kind = _kind_of(stream)
+        kind = kinds.kind_of(stream)
         if kind in _CHECKPOINTS:
             return _from_checkpoint(stream, kind, path)
         if kind not in (kinds.JSON, None):
@@ -86,10 +86,6 @@ def _from_path(given: Any) -> Found:
     if isinstance(content, dict) and "weight_map" in content:
         return _from_index(content["weight_map"], path), []
     return _from_data(content, given)
-
-
-def _kind_of(stream: BufferedReader) -> str | None:
-    return kinds.kind_of(stream.peek(kinds.HEAD)[: kinds.HEAD])
 
 
 def _checkpoint_in(folder: Path) -> Path:
@@ -161,7 +157,7 @@ def _from_index(weight_map: Any, index: Path) -> list[Tensor]:
 
 def _from_shard(index: Path, name: str) -> dict[str, Tensor]:
     with files.reading(index.parent / name) as stream:
-        kind = _kind_of(stream)
+        kind = kinds.kind_of(stream)
         if kind not in _CHECKPOINTS:
             raise InvalidArgument(f"{index} names {name}, which is {kind or 'not a checkpoint'}.")
         tensors, _ = _from_checkpoint(stream, kind, index.parent / name)

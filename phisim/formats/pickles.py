@@ -44,7 +44,7 @@ def load(path: Any, wanted: str) -> Loaded:
         try:
             if size > LARGEST:
                 raise OverflowError
-            if (kind := kinds.kind_of(stream.peek(kinds.HEAD)[: kinds.HEAD])) != kinds.PICKLE:
+            if (kind := kinds.kind_of(stream)) != kinds.PICKLE:
                 cause = kind or "not a pickle of protocol 2 or later"
                 raise InvalidArgument(f"{path} is not {wanted}: it is {cause}.")
             with progress.bar("Reading", size, is_long) as report:
