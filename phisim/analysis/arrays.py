@@ -132,8 +132,8 @@ class ArrayReport(Displayable):
             sound = [tensor for tensor in inside if _is_sound(tensor)] if len(inside) > 1 else []
             regions = {tensor.id: overlaps.as_region(tensor) for tensor in sound}
             sound.sort(key=lambda tensor: regions[tensor.id][0] + regions[tensor.id][1].low)
-            spans = [(a + form.low, a + form.high) for a, form, _ in (regions[t.id] for t in sound)]
-            views = [form.array_at(a) for a, form, _ in (regions[t.id] for t in sound)]
+            spans = [(a + meta.low, a + meta.high) for a, meta, _ in (regions[t.id] for t in sound)]
+            views = [meta.array_at(a) for a, meta, _ in (regions[t.id] for t in sound)]
             # In address order, each can meet only those that start before it ends.
             reaches = np.searchsorted([s for s, _ in spans], [e for _, e in spans]).tolist()
             tried = 0

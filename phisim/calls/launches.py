@@ -41,7 +41,7 @@ class Limits(NamedTuple):
     def checked(cls, *given: Any) -> Self:
         limits = cls._make(map(integer, given, cls._fields))
         if limits != (launches.CHUNK_SIZE, launches.MAX_TENSORS, launches.MAX_CHUNKS):
-            launches.plan_launches((), *limits[:3])  # It knows the allowed ranges.
+            launches.plan_launches((), *limits)  # It knows the allowed ranges.
         return limits
 
 

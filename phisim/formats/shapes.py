@@ -137,7 +137,7 @@ def _role_of(array: Any) -> tuple[bool | None, Hashable]:
     try:
         if hasattr(array, "untyped_storage"):  # On PyTorch's meta device, all addresses are 0.
             return None, (array.untyped_storage()._cdata, array.storage_offset(), array.stride())
-        address, form, _ = adapter_for(array, "It").region(array)
-        return None, (address, form.place, form.strides) if form.numel else id(array)
+        address, meta, _ = adapter_for(array, "It").region(array)
+        return None, (address, meta.place, meta.strides) if meta.numel else id(array)
     except (Error, RuntimeError):  # It has no plain memory.
         return None, id(array)

@@ -719,8 +719,9 @@ class DenseTensor(Displayable):
 
     def numpy(self) -> Array:
         """The elements: a view of them on "cpu", and a copy from any other place."""
-        array = export.to_numpy(self.region())
-        host_copies.note_copy(self.region(), array)
+        region = self.region()
+        array = export.to_numpy(region)
+        host_copies.note_copy(region, array)
         return array
 
     def peek(self) -> Array:

@@ -20,12 +20,13 @@ class HostCopy:
 
     def has_lost_a_write(self) -> bool:
         """Whether the array has changed in an element that the tensor was not then given."""
-        if self.array.tobytes() == self.as_given:
+        as_now = self.array.tobytes()
+        if as_now == self.as_given:
             return False
         regions = [(self.address, self.meta, None), *self.written]
         start = min(address + meta.low for address, meta, _ in regions)
         is_lost = np.zeros(max(address + meta.high for address, meta, _ in regions) - start, bool)
-        now, before = (np.frombuffer(b, np.uint8) for b in (self.array.tobytes(), self.as_given))
+        now, before = (np.frombuffer(b, np.uint8) for b in (as_now, self.as_given))
         mine = self.meta.cells_in(is_lost, self.address - start, 1)
         changed = (now != before).reshape(*self.meta.shape, -1)
         mine[...] = changed.any(tuple(a for a, n in enumerate(mine.shape) if n == 1), keepdims=True)
