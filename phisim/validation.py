@@ -106,7 +106,7 @@ def _paired(result: Any, expected: Any) -> tuple[TensorList, TensorList, bool]:
 
 
 def _require_independent(results: TensorList, references: TensorList) -> None:
-    starts, ends = references.addresses + references.metas.spans
+    starts, ends = np.array(references.addresses) + references.metas.spans
     order = np.argsort(starts)
     starts, furthest_end = starts[order], np.maximum.accumulate(ends[order])
     for i, region in enumerate(results.regions):

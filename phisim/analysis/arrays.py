@@ -131,7 +131,7 @@ class ArrayReport(Displayable):
         for inside in self._buffers:
             sound = [tensor for tensor in inside if _is_sound(tensor)] if len(inside) > 1 else []
             regions = {tensor.id: overlaps.as_region(tensor) for tensor in sound}
-            sound.sort(key=lambda tensor: regions[tensor.id][0] + regions[tensor.id][1].low)
+            sound.sort(key=lambda tensor: regions[tensor.id].address + regions[tensor.id].meta.low)
             spans = [(a + meta.low, a + meta.high) for a, meta, _ in (regions[t.id] for t in sound)]
             views = [meta.array_at(a) for a, meta, _ in (regions[t.id] for t in sound)]
             # In address order, each can meet only those that start before it ends.
@@ -159,7 +159,9 @@ class ArrayReport(Displayable):
             raise InvalidArgument(f"{source.name} cannot be copied into {target.name}: {reason}")
         a, b = overlaps.as_region(target), overlaps.as_region(source)
         on_gpu = all(str(each.place).startswith("gpu") for each in (target, source))
-        walk = make_walk(a[1].shape, b[1].strides, a[1].strides, target.itemsize, "auto", on_gpu)
+        walk = make_walk(
+            a.meta.shape, b.meta.strides, a.meta.strides, target.itemsize, "auto", on_gpu
+        )
         in_common = target.holder_id == source.holder_id and len(
             overlaps.shared_ranges(target, source)[0]
         )

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from phisim.executors.numba import library
 from phisim.executors.threads import get_num_threads
 
 FLOOR = "flat copy"
@@ -71,10 +72,13 @@ def _calls_for_a_turn(run: Callable[[], object], case: Case) -> int:
     """Also the warm-up: what is compiled or cached on first use is not what is measured."""
     if _time(run, case, 1) > 0.1:
         return 1
-    deadline, calls = time.perf_counter() + 0.1, 0
-    while time.perf_counter() < deadline:
-        _time(run, case, 1)
-        calls += 1
+    is_settled = False
+    while not is_settled:
+        deadline, calls = time.perf_counter() + 0.1, 0
+        while time.perf_counter() < deadline:
+            _time(run, case, 1)
+            calls += 1
+        is_settled = not library.finish_compiling()
     return max(int(_TURN_SECONDS / _time(run, case, calls // 10 + 1)), 2)
 
 
@@ -91,6 +95,6 @@ def peer(name: str) -> Any:
     if importlib.util.find_spec(name) is None:
         return None
     with warnings.catch_warnings(action="ignore"):
-        library = importlib.import_module(name)
-    (library if name == "torch" else library.base.core).set_num_threads(get_num_threads())
-    return library
+        module = importlib.import_module(name)
+    (module if name == "torch" else module.base.core).set_num_threads(get_num_threads())
+    return module

@@ -1,17 +1,18 @@
 """The path of every multi-tensor call: plan the launches, dispatch, run the blocks, record them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from functools import lru_cache, partial
+from operator import attrgetter, is_
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phisim import executors
 from phisim._support.arguments import integer
 from phisim.calls.lists import TensorList
+from phisim.calls.route import Route, calls_before_compiling
 from phisim.calls.transforms import StandIn
 from phisim.dispatch.built_ins import decide_built_in
-from phisim.dispatch.decide import commit
 from phisim.dispatch.flags import Flags, current_flags
 from phisim.dtypes import Array
 from phisim.executors import Job, Norms
@@ -26,11 +27,12 @@ from phisim.plans.program import Program
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.meta import Metas
 from phisim.trace import events, recorder
-from phisim.trace.events import ListInfo, StridedInfo
+from phisim.trace.events import Execution, ListInfo, StridedInfo
 
 # Stepwise, a job of this size takes about a millisecond. Compiling takes a second.
 _SMALL_ELEMENTS, _SMALL_BLOCKS = 2**16, 64
 _ALWAYS = np.array(True)
+_described = attrgetter("role", "metas")
 
 
 class Limits(NamedTuple):
@@ -41,28 +43,35 @@ class Limits(NamedTuple):
     max_chunks: int
 
     @classmethod
-    def checked(cls, *given: Any) -> Self:
+    def checked(cls, *given: Any) -> "Limits":
+        if all(map(is_, given, _USUAL_LIMITS)):
+            return _USUAL_LIMITS
         limits = cls._make(map(integer, given, cls._fields))
-        if limits != (launches.CHUNK_SIZE, launches.MAX_TENSORS, launches.MAX_CHUNKS):
-            launches.plan_launches((), *limits)  # It knows the allowed ranges.
+        launches.plan_launches((), *limits)  # It knows the allowed ranges.
         return limits
 
 
+_USUAL_LIMITS = Limits(launches.CHUNK_SIZE, launches.MAX_TENSORS, launches.MAX_CHUNKS)
+type ApplyRoute = Route[Job, executors.Apply]
+
+
+def route_for(
+    kernel: str, program: Program, lists: Sequence[TensorList], limits: Limits
+) -> ApplyRoute:
+    return _route(kernel, program, limits, current_flags(), *map(_described, lists))
+
+
 def launch(
-    kernel: str,
+    route: ApplyRoute,
     traced: Traced,
     lists: Sequence[TensorList],
-    limits: Limits,
     note: str = "",
     only_if: Later | None = None,
 ) -> Norms:
     """Run a program over checked lists. `only_if` is a condition that a GPU has yet to decide."""
-    program, roles = traced.program, tuple([each.role for each in lists])
-    metas = tuple([each.metas for each in lists])
-    decision, job, apply, read = _prepare(kernel, program, roles, metas, limits, current_flags())
-    commit(decision)
-    written = [list_id for list_id, _ in program.stores]
-    holds_values = all(lists[list_id].is_written() for list_id in read)
+    apply, job, decision = route.take(), route.plan, route.decision
+    has_leftovers = any(map(TensorList.has_leftovers, lists))
+    holds_values = not has_leftovers or all(lists[k].is_written() for k in job.program.lists_read())
 
     # With no kernel for their device, the tensors go to one that has, and the results come back.
     working, stand_ins = lists, []
@@ -74,58 +83,76 @@ def launch(
         ]
         working = [TensorList.of([x.tensor for x in each], "") for each in stand_ins]
 
-    addresses, scalars = np.array([each.addresses for each in working]), traced.scalars
+    addresses, scalars = b"".join([each.packed for each in working]), traced.scalars
     if decision.executor == "cuda":
         scalars = (*scalars, _ALWAYS if only_if is None else only_if.astype(_ALWAYS.dtype))
     outcome = apply.run(addresses, scalars, bool(recorder.active) and recorder.is_observing())
     if recorder.active:
-        infos = tuple(
-            ListInfo(role, dtype, i in written, addresses[i].astype("<i8").tobytes())
-            for i, (role, dtype) in enumerate(zip(roles, program.list_dtypes, strict=True))
+        _record(
+            job,
+            traced.name,
+            lists,
+            job.rows_of(addresses),
+            apply.execution(),
+            note,
+            outcome.observed,
         )
-        what = job.plan, traced.name, lists[0].names, infos, job.strided, job.place
-        how = apply.execution()
-        new = [
-            x for each in lists if each.holders and recorder.meet(each.items) for x in each.items
-        ]
-        first_seen = tuple([x.info() for x in new if isinstance(x, DenseTensor)])
-        times = pack_times(outcome.observed)
-        recorder.emit(events.Apply, *what, how.backend, note, times, how, first_seen)
 
-    for list_id in written:
-        for stand_in in stand_ins[list_id] if stand_ins else ():
-            stand_in.write_back()
-        lists[list_id].mark(holds_values)
+    if has_leftovers or stand_ins:
+        for list_id, _ in job.program.stores:
+            for stand_in in stand_ins[list_id] if stand_ins else ():
+                stand_in.write_back()
+            lists[list_id].mark(holds_values)
     return outcome.norms
 
 
+def _record(
+    job: Job,
+    name: str,
+    lists: Sequence[TensorList],
+    addresses: Array,
+    how: Execution,
+    note: str,
+    observed: Array | None,
+) -> None:
+    written = [list_id for list_id, _ in job.program.stores]
+    infos = tuple(
+        ListInfo(each.role, dtype, i in written, addresses[i].astype("<i8").tobytes())
+        for i, (each, dtype) in enumerate(zip(lists, job.program.list_dtypes, strict=True))
+    )
+    what = job.plan, name, lists[0].names, infos, job.strided, job.place
+    new = [x for each in lists if each.holders and recorder.meet(each.items) for x in each.items]
+    first_seen = tuple([x.info() for x in new if isinstance(x, DenseTensor)])
+    recorder.emit(events.Apply, *what, how.backend, note, pack_times(observed), how, first_seen)
+
+
 @lru_cache(maxsize=128)
-def _prepare(
-    kernel: str,
-    program: Program,
-    roles: tuple[str, ...],
-    metas: tuple[Metas, ...],
-    limits: Limits,
-    flags: Flags,
-) -> tuple[Decision, Job, executors.Apply, frozenset[int]]:
-    """All that a repeated call need not work out again. The last is which lists are read."""
+def _route(
+    kernel: str, program: Program, limits: Limits, flags: Flags, *lists: tuple[str, Metas]
+) -> ApplyRoute:
+    metas = tuple([each for _, each in lists])
     plan = LaunchPlan(tuple([meta.numel for meta in metas[0]]), *limits, launches.BLOCK_DIM)
     strided = _strided(metas, leader=min((list_id for list_id, _ in program.stores), default=0))
     if not program.can_be_compiled():
         flags = flags._replace(executor="stepwise")
-    arguments = tuple(zip(roles, (each[0].traits for each in metas), strict=True))
-    decision = decide_built_in(kernel, arguments, _suits(plan, metas, bool(strided)), flags)
+    arguments = tuple([(role, each[0].traits) for role, each in lists])
+    decide = partial(decide_built_in, kernel, arguments, flags=flags)
+    decision, elements = decide("stepwise"), int(plan.offsets[-1])
     strided = () if decision.transforms else strided  # Copies are contiguous.
     job = Job(program, plan, strided, str(decision.context))
-    return decision, job, executors.prepare_apply(str(decision.executor), job), program.lists_read()
 
+    def prepare(decision: Decision) -> executors.Apply:
+        return executors.prepare_apply(str(decision.executor), job)
 
-def _suits(plan: LaunchPlan, metas: tuple[Metas, ...], has_strides: bool) -> str:
-    if plan.offsets[-1] >= _SMALL_ELEMENTS or plan.block_count >= _SMALL_BLOCKS:
-        return "numba"
+    if elements >= _SMALL_ELEMENTS:
+        return Route(job, decide, prepare, "numba")
     # A simulated device is there to be watched, and so are chunks that the caller has chosen.
-    is_watched = metas[0][0].place != "cpu" or plan.chunk_size != launches.CHUNK_SIZE
-    return "stepwise" if is_watched or has_strides or plan.block_count < 2 else "numpy"
+    if metas[0][0].place != "cpu" or plan.chunk_size != launches.CHUNK_SIZE:
+        is_small = plan.block_count < _SMALL_BLOCKS
+        return Route(job, decide, prepare, "stepwise" if is_small else "numba")
+    patience = calls_before_compiling(4 * elements * len(lists), len(plan.lengths) * len(lists))
+    suits = "stepwise" if strided or plan.block_count < 2 else "numpy"
+    return Route(job, decide, prepare, suits, patience)
 
 
 def _strided(metas: tuple[Metas, ...], leader: int) -> tuple[StridedInfo, ...]:

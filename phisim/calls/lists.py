@@ -1,7 +1,7 @@
 """A list of tensors, held as columns so that thousands can be checked at the cost of a few."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from phisim.memory.device import Device, as_device
 from phisim.memory.holder import Holder
 from phisim.tensors import unwritten
 from phisim.tensors.adapters import DENSE, adapter_for, adapter_for_type, adapter_of, as_dense
-from phisim.tensors.adapters.base import Adapter, Columns, as_columns
+from phisim.tensors.adapters.base import Adapter, Columns, as_columns, packed
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.meta import Meta, Region, metas_of
 
@@ -22,20 +22,19 @@ _name, _unwritten = attrgetter("_name"), attrgetter("unwritten")
 class TensorList:
     """One list argument of a call, as it is at this moment."""
 
+    given_names: Sequence[str | None] | None = None
+
     def __init__(
         self, role: str, items: list[Any], columns: Columns, adapter: Adapter | None = None
     ) -> None:
         self.role, self.items = role, items
-        self.addresses, self.metas, self.owners = columns
+        self.packed, self.metas, self.owners, self.holders = columns
         self.adapter = adapter  # None if the list mixes libraries.
-        self.given_names: Sequence[str | None] | None = None
 
     @classmethod
     def of(cls, tensors: Any, role: str) -> Self:
-        items = as_list(tensors, role)
-        adapters = set(map(adapter_for_type, set(map(type, items))))
-        adapter = adapters.pop() if len(adapters) == 1 else None
-        if adapter:
+        items = tensors.copy() if type(tensors) is list else as_list(tensors, role)
+        if adapter := _adapter_for_all(frozenset(map(type, items))):
             try:
                 return cls(role, items, adapter.columns(items), adapter)
             except Error:
@@ -46,9 +45,13 @@ class TensorList:
     def __len__(self) -> int:
         return len(self.items)
 
+    @property
+    def addresses(self) -> Sequence[int]:
+        return memoryview(self.packed).cast("q")
+
     @cached_property
     def regions(self) -> list[Region]:
-        return list(map(Region, self.addresses.tolist(), self.metas, self.owners))
+        return list(map(Region, self.addresses, self.metas, self.owners))
 
     @cached_property
     def names(self) -> tuple[str | None, ...]:
@@ -56,28 +59,22 @@ class TensorList:
             return tuple(self.given_names)
         if self.adapter is DENSE:
             return tuple(map(_name, self.items))
+        if self.adapter:
+            return (None,) * len(self.items)
         return tuple([x.name if isinstance(x, DenseTensor) else None for x in self.items])
-
-    @cached_property
-    def holders(self) -> Iterable[Any]:
-        """The owners that are phisim's own, each once."""
-        if self.adapter is DENSE:
-            return dict.fromkeys(self.owners)
-        has_any = any(issubclass(kind, Holder) for kind in set(map(type, self.owners)))
-        return dict.fromkeys(x for x in self.owners if isinstance(x, Holder)) if has_any else ()
 
     def describe(self, position: int) -> str:
         return named(self.names[position], f"{self.role}[{position}]")
 
     def device(self) -> Device:
         """Where results belong: with the first tensor that has a pool of its own."""
-        return next((holder.place for holder in self.holders), as_device(self.metas[0].place))
+        for holder in self.holders:
+            return holder.place
+        return as_device(self.metas[0].place)
 
     def require_uniform(self, parts: tuple[str, ...] = ("place", "dtype")) -> None:
         for part in parts:
-            column = self.metas.columns[part]
-            if column and column.count(column[0]) < len(column):
-                i = next(i for i, value in enumerate(column) if value != column[0])
+            if i := self.metas.first_to_differ[part]:
                 raise InvalidArgument(
                     f"Every tensor in {self.role} must have the same {part}, but {self.describe(i)}"
                     f" is {self.metas[i]} and {self.describe(0)} is {self.metas[0]}."
@@ -85,11 +82,13 @@ class TensorList:
 
     def require_like(self, first: Self, parts: tuple[str, ...] = ("place", "shape")) -> None:
         """It must agree with `first` in length and, position by position, in `parts`."""
+        if self.metas is first.metas:
+            return
         if len(self) != len(first):
             raise InvalidArgument(
                 f"{first.role} has {len(first)} tensors but {self.role} has {len(self)}."
             )
-        for part in parts if self.metas is not first.metas else ():
+        for part in parts:
             mine, theirs = self.metas.columns[part], first.metas.columns[part]
             if mine != theirs:
                 i = next(i for i in range(len(self)) if mine[i] != theirs[i])
@@ -104,14 +103,15 @@ class TensorList:
 
     def take(self, positions: Array) -> Self:
         """Some of the tensors, in order."""
-        if len(positions) == len(self):
+        if len(positions) == len(self.items):
             return self
 
         def picked(column: Sequence[Any]) -> list[Any]:
             return list(map(column.__getitem__, positions.tolist()))
 
-        metas = metas_of(tuple(picked(self.metas)))
-        columns = self.addresses[positions], metas, picked(self.owners)
+        metas, owners = metas_of(tuple(picked(self.metas))), picked(self.owners)
+        holders = [owner for owner in owners if isinstance(owner, Holder)] if self.holders else ()
+        columns = packed(picked(self.addresses)), metas, owners, holders
         part = type(self)(self.role, picked(self.items), columns, self.adapter)
         part.given_names = self.given_names and picked(self.given_names)
         return part
@@ -119,18 +119,29 @@ class TensorList:
     def tensors(self) -> list[DenseTensor]:
         return [as_dense(x, self.role) for x in self.items]
 
+    def has_leftovers(self) -> bool:
+        """Whether any of their holders has bytes that were never written."""
+        return any(map(_unwritten, self.holders)) if self.holders else False
+
     def is_written(self) -> bool:
-        has_leftovers = any(map(_unwritten, self.holders))
-        return not has_leftovers or all(map(unwritten.is_written, self.regions))
+        return not self.has_leftovers() or all(map(unwritten.is_written, self.regions))
 
     def mark(self, written: bool) -> None:
-        if not written or any(map(_unwritten, self.holders)):
+        if not written or self.has_leftovers():
             for region in self.regions:
                 unwritten.mark(region, written)
 
 
+@lru_cache(maxsize=64)
+def _adapter_for_all(kinds: frozenset[type]) -> Adapter | None:
+    adapters = set(map(adapter_for_type, kinds))
+    return adapters.pop() if len(adapters) == 1 else None
+
+
 def note_writes(lists: Sequence[TensorList]) -> None:
     """Raise the version of every tensor in these lists, once."""
+    if len(lists) == 1 and lists[0].adapter:
+        return lists[0].adapter.note_writes(lists[0].items)
     by_adapter: dict[Adapter, list[Any]] = {}
     for each in lists:
         if each.adapter:
@@ -140,6 +151,7 @@ def note_writes(lists: Sequence[TensorList]) -> None:
                 by_adapter.setdefault(adapter_for(x, each.role), []).append(x)
     for adapter, items in by_adapter.items():
         adapter.note_writes(items)
+    return None
 
 
 def require_writable(meta: Meta, role: str, array: Any = None) -> None:

@@ -1,8 +1,9 @@
 """Refusing a call in which a written tensor shares bytes with another."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, combinations
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from phisim.errors import InvalidArgument
 from phisim.tensors.meta import Metas, Region
 
 _FEW = 24
+_where = attrgetter("packed", "metas")
 
 
-def require_no_overlap(lists: Sequence[TensorList], written: Collection[str]) -> None:
-    """The lists have one length. The identical view may stand at the same position in several."""
-    addresses = b"".join([each.addresses.tobytes() for each in lists])
-    is_written = tuple([each.role in written for each in lists])
-    clash = _clash_in_lists(addresses, tuple([each.metas for each in lists]), is_written)
+def require_no_overlap(lists: Sequence[TensorList], written: tuple[int, ...]) -> None:
+    """The lists have one length, and `written` counts among them from 0.
+
+    The identical view may stand at the same position in several.
+    """
+    clash = _clash_in_lists(written, *map(_where, lists))
     if clash is None:
         return
     (list_a, a), (list_b, b) = (divmod(number, len(lists[0])) for number in clash)
@@ -36,11 +39,12 @@ def require_no_overlap(lists: Sequence[TensorList], written: Collection[str]) ->
 
 @lru_cache(maxsize=16)
 def _clash_in_lists(
-    packed: bytes, lists: tuple[Metas, ...], is_written: tuple[bool, ...]
+    written_lists: tuple[int, ...], *where: tuple[bytes, Metas]
 ) -> tuple[int, int] | None:
-    addresses = np.frombuffer(packed, np.int64).reshape(len(lists), -1)
-    written = np.repeat(np.array(is_written)[:, None], addresses.shape[1], axis=1)
-    repeated = np.zeros_like(written)
+    packed, lists = zip(*where, strict=True)
+    addresses = np.frombuffer(b"".join(packed), np.int64).reshape(len(lists), -1)
+    written, repeated = np.zeros((2, *addresses.shape), bool)
+    written[list(written_lists)] = True
     for a, b in combinations(range(len(lists)), 2):
         for i in np.flatnonzero(addresses[a] == addresses[b]).tolist():
             if lists[a][i].same_elements_as(lists[b][i]):

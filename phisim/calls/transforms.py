@@ -12,6 +12,7 @@ from phisim.plans.decision import Transform
 from phisim.tensors import unwritten
 from phisim.tensors.adapters import as_dense
 from phisim.tensors.dense import DenseTensor
+from phisim.tensors.meta import dense_meta
 
 _CHANNEL_LAYOUTS = ({"NCHW", "NHWC"}, {"NCDHW", "NDHWC"})
 
@@ -42,7 +43,7 @@ class StandIn:
     def write_back(self) -> None:
         """If the kernel worked on a copy, what it wrote must go back."""
         original, result = self.original, self.tensor
-        if result.region()[:2] == original.region()[:2]:
+        if (result.address, result.meta) == (original.address, original.meta):
             return
         target = original if self._axes is None else original.transpose(self._axes)
         if (target.shape, target.dtype) != (result.shape, result.dtype):
@@ -61,7 +62,8 @@ def _cast(tensor: DenseTensor, dtype: str) -> DenseTensor:
     with np.errstate(all="ignore"):
         cast = as_dense(array.astype(dtypes.named(dtype)), "The cast")
     device = tensor._allocated_holder().place
-    result = allocate(array.shape, dtype, device, tensor.name, tensor._lod, layout=tensor.layout)
+    meta = dense_meta(array.shape, dtype, device.name).replace(layout=tensor.layout)
+    result = allocate(meta, device, tensor.name, tensor._lod)
     transfer("strided_copy", result, result.region(), cast, cast.region())
     unwritten.mark(result.region(), unwritten.is_written(tensor.region()))
     return result

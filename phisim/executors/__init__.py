@@ -5,8 +5,11 @@ plan. Read stepwise.py first.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from phisim.dtypes import Array
 from phisim.plans.launches import LaunchPlan
@@ -14,7 +17,7 @@ from phisim.plans.program import Program
 from phisim.plans.walk import Walk
 from phisim.trace.events import Execution, StridedInfo
 
-type Addresses = Sequence[int] | Array
+type Addresses = Sequence[int]
 
 
 class Job(NamedTuple):
@@ -26,18 +29,23 @@ class Job(NamedTuple):
     strided: tuple[StridedInfo, ...]
     place: str
 
+    def rows_of(self, addresses: bytes) -> Array:
+        """A call's addresses, with a row for each list."""
+        return np.frombuffer(addresses, np.int64).reshape(len(self.program.list_dtypes), -1)
+
 
 class Norms(Protocol):
     """Stage two of the program's norms, in float64. From a GPU, each comes as a `Later`."""
 
-    def by_tensor(self) -> Sequence[Any]:
+    def by_tensor(self) -> Any:
         """For each norm, an array with a value for each tensor."""
 
     def together(self) -> Sequence[Any]:
         """For each norm, one value for all the tensors as if they were one."""
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     norms: Norms
     # If it was observed: int64 rows of (worker, start, end) for each block, in nanoseconds.
     observed: Array | None
@@ -51,8 +59,8 @@ class Copy(Protocol):
 
 
 class Apply(Protocol):
-    def run(self, addresses: Array, scalars: tuple[Any, ...], observe: bool) -> Outcome:
-        """`addresses` has a row for each list. A scalar is one value, or one for each tensor."""
+    def run(self, addresses: bytes, scalars: tuple[Any, ...], observe: bool) -> Outcome:
+        """`addresses` are int64s, list by list. A scalar is one value, or one for each tensor."""
 
     def execution(self) -> Execution: ...
 

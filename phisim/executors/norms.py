@@ -4,18 +4,18 @@ A block makes three sums of squares, for its huge, ordinary and tiny values. The
 down and the tiny up, so that no square overflows or vanishes.
 
 The host executors add in one order, so that they agree to the last bit. Element i of the block goes
-to lane i % LANES, in float64. The lanes are then read as rows of COLUMNS. Each column is added from
-top to bottom, and last the columns from left to right.
+to lane i % LANES, in float64. Then the upper half of the lanes is added to the lower, and so on
+until one is left.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from phisim.dtypes import Array
 from phisim.plans.launches import LaunchPlan
 
-LANES, COLUMNS = 512, 32
+LANES = 32
 # For sums in each precision: beyond which size a value is huge, and by how much it is then scaled.
 RANGES = {"float32": (2.0**40, 2.0**80), "float64": (2.0**465, 2.0**600)}
 EDGE, SCALE = RANGES["float64"]
@@ -44,47 +44,38 @@ def _add_to_lanes(lanes: Array, squares: Array) -> None:
 
 
 def totals(sums: Array) -> Array:
-    """Add up the lanes of each sum. Unlike `reduce`, `accumulate` keeps its order along a row."""
-    columns = np.add.reduce(sums.reshape(*sums.shape[:-1], LANES // COLUMNS, COLUMNS), axis=-2)
-    return np.add.accumulate(columns, axis=-1)[..., -1]
+    """Add up the lanes of each sum."""
+    while (half := sums.shape[-1] // 2) > 0:
+        sums = sums[..., :half] + sums[..., half:]
+    return sums[..., 0]
 
 
-def by_block(squares: Array) -> Array:
-    """End stage one. `squares[block, norm]` is three sums; the result has a row for each norm."""
-    if not squares.size:
-        return np.zeros(squares.T.shape[1:])
-    huge, ordinary, tiny = np.sqrt(squares.T, dtype=np.float64)
-    if not (np.count_nonzero(huge) or np.count_nonzero(tiny)):
-        return np.asarray(ordinary)
-    with np.errstate(all="ignore"):
-        norms = np.hypot(np.hypot(huge * SCALE, tiny / SCALE), ordinary)
-        return np.where(np.isnan(ordinary), np.nan, norms)  # To hypot, infinity outweighs NaN.
+@dataclass(slots=True)
+class Norms:
+    """Stage two: add up the blocks' sums, always in the same order. They cannot overflow."""
 
-
-class Norms(NamedTuple):
-    """Stage two: combine each tensor's blocks, always in the same order."""
-
-    squares: Array
+    squares: Array  # Three sums for each block and norm.
     plan: LaunchPlan
 
-    def by_tensor(self) -> list[Array]:
-        block_norms, first_block = by_block(self.squares), self.plan.first_block
-        norms = np.zeros((len(block_norms), len(self.plan.lengths)))
-        if block_norms.size:
-            blocks_each = first_block[1:] - first_block[:-1]
-            norms[:, blocks_each > 0] = combine(block_norms, blocks_each[blocks_each > 0])
-        return list(norms)
+    def by_tensor(self) -> Array:
+        squares, (has_blocks, firsts) = self.squares, self.plan._tensors_with_blocks
+        if len(firsts) < len(squares):
+            squares = np.add.reduceat(squares, firsts)
+        if len(firsts) < len(has_blocks):
+            squares, known = np.zeros((len(has_blocks), *squares.shape[1:])), squares
+            squares[has_blocks] = known
+        return _roots(squares.T)
 
     def together(self) -> list[float]:
-        return [float(combine(each, np.array([len(each)]))[0]) for each in self.by_tensor()]
+        return list(_roots(np.add.reduce(self.squares).T).tolist())
 
 
-def combine(norms: Array, group_sizes: Array) -> Array:
-    """The norm of each group of consecutive norms, scaled so that no square overflows."""
-    starts = np.add.accumulate(group_sizes) - group_sizes
+def _roots(sums: Array) -> Array:
+    """Norms, from the huge, the ordinary and the tiny sums."""
+    ordinary: Array = np.sqrt(sums[1])
+    if not np.count_nonzero(sums[::2]):
+        return ordinary
     with np.errstate(all="ignore"):
-        largest = np.maximum.reduceat(norms, starts, axis=-1)
-        scale = np.where((largest > 0) & (largest < np.inf), largest, 1.0)
-        squares = np.square(norms / scale.repeat(group_sizes, axis=-1))
-        combined: Array = scale * np.sqrt(np.add.reduceat(squares, starts, axis=-1))
-    return combined
+        huge, tiny = np.sqrt(sums[::2])
+        norms = np.hypot(np.hypot(huge * SCALE, tiny / SCALE), ordinary)
+        return np.where(np.isnan(ordinary), np.nan, norms)  # To hypot, infinity outweighs NaN.

@@ -42,13 +42,13 @@ class Apply:
     """Each list's flat tensors are joined into one array, so a step is one NumPy call for all."""
 
     def __init__(self, job: Job) -> None:
-        self.program, self.plan = job.program, job.plan
+        self.program, self.plan, self.rows_of = job.program, job.plan, job.rows_of
         self.lengths = np.array(job.plan.lengths)
         self.tensor_parts = [slice(*ends) for ends in pairwise(job.plan.offsets.tolist())]
         self.block_parts = [slice(at, at + size) for *_, at, size in job.plan.blocks.tolist()]
         self.last_views: tuple[bytes, list[list[Array]]] = b"", []
 
-    def run(self, addresses: Array, scalars: tuple[Array, ...], observe: bool) -> Outcome:
+    def run(self, addresses: bytes, scalars: tuple[Array, ...], observe: bool) -> Outcome:
         program, lists, started = self.program, self._views(addresses), time.perf_counter_ns()
         count = self.tensor_parts[-1].stop
         for_each_element = [each.repeat(self.lengths) if each.ndim else each for each in scalars]
@@ -66,19 +66,19 @@ class Apply:
         times = np.full((len(sums), 3), (0, started, time.perf_counter_ns())) if observe else None
         return Outcome(norms.Norms(squares, self.plan), times)
 
-    def _views(self, addresses: Array) -> list[list[Array]]:
+    def _views(self, addresses: bytes) -> list[list[Array]]:
         """They are of raw memory, so keeping them for the next call keeps no tensor alive."""
-        key, last = addresses.tobytes(), self.last_views
-        if last[0] != key:
+        last = self.last_views
+        if last[0] != addresses:
             kinds, shapes = (
                 map(dtypes.named, self.program.list_dtypes),
                 self.lengths[:, None].tolist(),
             )
             views = [
                 [array_at(address, shape, kind) for address, shape in zip(row, shapes, strict=True)]
-                for row, kind in zip(addresses.tolist(), kinds, strict=True)
+                for row, kind in zip(self.rows_of(addresses).tolist(), kinds, strict=True)
             ]
-            last = self.last_views = key, views
+            last = self.last_views = addresses, views
         return last[1]
 
     def execution(self) -> Execution:

@@ -20,7 +20,7 @@ from phisim.plans.program import TRANSCENDENTAL, Program
 from phisim.plans.walk import Walk
 from phisim.trace.events import Execution
 
-_ELEMENTS_AT_ONCE = 128 * norms.LANES  # A larger chunk is done in parts, to need little memory.
+_ELEMENTS_AT_ONCE = 2048 * norms.LANES  # A larger chunk is done in parts, to need little memory.
 
 
 class Copy:
@@ -39,16 +39,16 @@ class Copy:
 
 class Apply:
     def __init__(self, job: Job) -> None:
-        self.program, self.plan = job.program, job.plan
+        self.program, self.plan, self.rows_of = job.program, job.plan, job.rows_of
         self.strided = {(each.list_id, each.tensor_id): each for each in job.strided}
 
-    def run(self, addresses: Array, scalars: tuple[Array, ...], observe: bool) -> Outcome:
-        squares, times = [], []
+    def run(self, addresses: bytes, scalars: tuple[Array, ...], observe: bool) -> Outcome:
+        rows, squares, times = self.rows_of(addresses), [], []
         with np.errstate(all="ignore"):  # A kernel makes NaN and infinity in silence.
             for launch in self.plan.launches:
                 for block in range(launch.grid):
                     started = time.perf_counter_ns()
-                    squares.append(self.run_block(launch.table, block, addresses, scalars))
+                    squares.append(self.run_block(launch.table, block, rows, scalars))
                     times.append((0, started, time.perf_counter_ns()))
         return Outcome(
             norms.Norms(np.reshape(squares, (len(times), len(self.program.norms), 3)), self.plan),

@@ -1,25 +1,25 @@
 """Helper threads for the compiled kernels.
 
-The caller starts on a job at once, and helpers join in when they wake. Each takes the next piece
-from a shared counter, so a helper that is late, or busy with another job, delays nothing. These are
-plain Python threads: unlike OpenMP's, they survive a fork and may be shared by several callers.
+The caller starts on a job at once, and helpers join in when they see it. Each takes the next piece
+from a shared counter, so a helper that is late delays nothing. These are plain Python threads:
+unlike OpenMP's, they survive a fork. numba/team.py has the compiled half.
 """
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable
+from functools import cache
 from queue import SimpleQueue
-from typing import Any
-
-import numpy as np
 
 from phisim._support.arguments import integer
 
-_jobs: SimpleQueue[tuple[Callable[..., None], tuple[Any, ...]]] = SimpleQueue()
-_helpers: list[threading.Thread] = []
+MOST_THREADS = 1024
+# What the threads share. It starts with a byte for each helper that says whether it is awake.
+board = bytearray(MOST_THREADS + 64 * (MOST_THREADS + 4))
+BOARD = ctypes.addressof(ctypes.c_char.from_buffer(board))
+_alarms: dict[int, SimpleQueue[Callable[[int], None]]] = {}
 _wanted: int | None = None
-_jobs_started = np.zeros(8, np.int64)
-_JOB_COUNTER = _jobs_started.ctypes.data
 
 
 def get_num_threads() -> int:
@@ -28,11 +28,14 @@ def get_num_threads() -> int:
     >>> ps.get_num_threads() >= 1
     True
     """
-    if _wanted is None:
-        from numba import config
+    return _wanted or _default()
 
-        return int(config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    return _wanted
+
+@cache
+def _default() -> int:
+    asked = os.environ.get("NUMBA_NUM_THREADS", "").strip()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min((asked.isdecimal() and int(asked)) or cores or 1, MOST_THREADS)
 
 
 def set_num_threads(count: int | None) -> None:
@@ -42,38 +45,31 @@ def set_num_threads(count: int | None) -> None:
     >>> ps.set_num_threads(None)
     """
     global _wanted
-    _wanted = None if count is None else integer(count, "The number of threads", 1, 1024)
+    _wanted = None if count is None else integer(count, "The number of threads", 1, MOST_THREADS)
 
 
-def count_for(most_threads: int) -> int:
-    return min(most_threads, get_num_threads()) if most_threads > 1 else 1
-
-
-def run(kernel: Callable[..., None], most_threads: int, *arguments: Any) -> None:
-    """Call `kernel(progress, worker, *arguments)` here as worker 0, and on helpers as 1, 2, ..."""
-    count = count_for(most_threads)
-    progress = np.zeros(8 * (count + 1), np.int64)  # Laid out in executors/numba/work_stealing.py.
-    progress[2], progress[3] = count, _JOB_COUNTER
+def wake_helpers(count: int, serve: Callable[[int], None]) -> None:
+    """Have each of workers 1 to `count` - 1 call `serve(worker)`, unless it is in there already."""
     for worker in range(1, count):
-        if worker > len(_helpers):
-            helper = threading.Thread(target=_help, args=(_jobs,), name="phisim", daemon=True)
-            _helpers.append(helper)
-            helper.start()
-        _jobs.put((kernel, (progress, worker, *arguments)))
-    kernel(progress, 0, *arguments)
+        if board[worker]:
+            continue
+        fresh: SimpleQueue[Callable[[int], None]] = SimpleQueue()
+        alarm = _alarms.setdefault(worker, fresh)
+        if alarm is fresh:
+            arguments = worker, alarm, board  # It keeps the board alive, even while Python exits.
+            threading.Thread(target=_help, args=arguments, name="phisim", daemon=True).start()
+        if alarm.empty():
+            alarm.put(serve)
 
 
-def _help(jobs: "SimpleQueue[Any]") -> None:
+def _help(worker: int, alarm: "SimpleQueue[Callable[[int], None]]", _board: bytearray) -> None:
     while True:
-        kernel, arguments = jobs.get()
-        kernel(*arguments)
-        del kernel, arguments
+        alarm.get()(worker)
 
 
 def _start_afresh() -> None:
-    global _jobs
-    _jobs = SimpleQueue()
-    _helpers.clear()
+    board[:] = bytes(len(board))
+    _alarms.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -6,6 +6,7 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Mapping
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +18,14 @@ from phisim.errors import InvalidArgument
 from phisim.functors import UnsupportedError
 from phisim.functors.arithmetic import as_value, type_of
 from phisim.functors.scalars import Setting
+from phisim.functors.surroundings import Surroundings
 from phisim.functors.symbols import NormOf, Symbol, operand, refuse_assignment
 from phisim.functors.tape import Tape, Value
 from phisim.plans.launches import MAX_CHUNKS, MAX_TENSORS
 from phisim.plans.program import Program
 
 RESERVED = ("chunk_size", "max_tensors", "max_chunks", "offsets")
+_MOST_KEPT = 64
 
 
 class Traced(NamedTuple):
@@ -32,10 +35,10 @@ class Traced(NamedTuple):
     program: Program
     scalars: tuple[Any, ...]  # Arrays, except where a keyword was a Setting.
 
+    @np.errstate(all="ignore")
     def given(self, numbers: Mapping[str, Any]) -> "Traced":
         """Ready to launch, with each Setting worked out from these numbers."""
-        with np.errstate(all="ignore"):
-            scalars = [x.formula(numbers) if isinstance(x, Setting) else x for x in self.scalars]
+        scalars = [x.formula(numbers) if type(x) is Setting else x for x in self.scalars]
         return Traced(self.name, self.program, tuple(scalars))
 
 
@@ -60,10 +63,24 @@ class Functor:
             raise InvalidArgument(
                 f"{self.name} cannot have a keyword {taken[0]}: the planner uses it."
             )
-        self._assigned = _assigned_parameters(function, self.lists)
+        self._assigned = _assigned_parameters(function.__code__, tuple(self.lists))
+        self._kept: tuple[Surroundings, dict[Any, Any]] | None = None
+        self._was_traced = False
 
     def __call__(self, *arrays: Any, **keywords: Any) -> Any:
         return self.function(*arrays, **keywords)
+
+    def kept(self) -> dict[Any, Any] | None:
+        """Where to keep what comes of tracing it. None if each call needs its own trace."""
+        kept = self._kept
+        if kept is None or kept[0].have_changed():
+            if not self._was_traced:  # One that is made for a single call is not worth the look.
+                self._was_traced = True
+                return None
+            kept = self._kept = Surroundings(self.function), {}
+        if len(kept[1]) > _MOST_KEPT:
+            kept[1].clear()
+        return kept[1] if kept[0].are_constant else None
 
     def trace(self, list_dtypes: Mapping[str, str], keywords: Mapping[str, Any]) -> Traced:
         """The program for lists of these dtypes. A list whose default is None may be left out."""
@@ -165,10 +182,11 @@ def _to_store(tape: Tape, result: Any, name: str, dtype: str) -> Value:
     return as_value(tape, result, dtype).cast(wide)
 
 
-def _assigned_parameters(function: Callable[..., Any], names: list[str]) -> dict[str, int | None]:
+@functools.lru_cache(maxsize=256)
+def _assigned_parameters(code: CodeType, names: tuple[str, ...]) -> dict[str, int | None]:
     """`y = ...` only rebinds a local name, which no symbol can notice, so read the bytecode."""
     assigned: dict[str, int | None] = {}
-    for instruction in dis.get_instructions(function):
+    for instruction in dis.get_instructions(code):
         if instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")):
             # Newer Pythons fuse two instructions, such as STORE_FAST_LOAD_FAST, into one.
             target, positions = instruction.argval, instruction.positions

@@ -1,5 +1,6 @@
 """A functor's keywords. With one value for each tensor, each tensor is treated as if alone."""
 
+import marshal
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +17,13 @@ from phisim.functors import UnsupportedError
 from phisim.functors.functor import Functor, Traced
 from phisim.functors.scalars import Batch
 from phisim.plans.program import Program
+
+_PLAIN = frozenset((type(None), bool, int, float, complex, str))
+
+
+def as_key(keywords: dict[str, Any]) -> bytes | None:
+    """Unlike ==, it tells 1 from 1.0, and 0.0 from -0.0. None unless all are plain values."""
+    return marshal.dumps(keywords, 2) if _PLAIN.issuperset(map(type, keywords.values())) else None
 
 
 def trace_shares(

@@ -5,6 +5,7 @@ A Python number is weak: it takes the precision of what it meets. A NumPy scalar
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import repeat
 from typing import Any, NoReturn
 
@@ -63,11 +64,14 @@ class Setting(ManyNumbers):
         if not all(isinstance(each, Setting | int | float) for each in operands):
             return NotImplemented
 
-        def formula(numbers: Mapping[str, Any]) -> Any:
-            values = [x.formula(numbers) if isinstance(x, Setting) else x for x in operands]
-            return function(*values)
-
-        return Setting(formula)
+        match operands:
+            case Setting(formula=first), Setting(formula=second):
+                return Setting(lambda numbers: function(first(numbers), second(numbers)))
+            case Setting(formula=first), constant:
+                return Setting(lambda numbers: function(first(numbers), constant))
+            case constant, Setting(formula=second):
+                return Setting(lambda numbers: function(constant, second(numbers)))
+        return Setting(lambda numbers: function(self.formula(numbers)))
 
 
 class Batch(ManyNumbers):
@@ -121,13 +125,14 @@ def converted(number: Any, dtype: str) -> Array | Setting:
     """As NumPy converts an operand: it refuses only a weak integer that is out of range."""
     kind = dtypes.named(dtype)
     if isinstance(number, Setting):
-        return Setting(lambda numbers: _as_kind(number.formula(numbers), kind))
+        return Setting(partial(_worked_out, number.formula, kind))
     if isinstance(number, Batch):
         return np.array(number.numbers, kind)
     return np.array(number if type(number) in (float, int, complex) else np.asarray(number), kind)
 
 
-def _as_kind(number: Any, kind: dtypes.DType) -> Array | Later:
+def _worked_out(formula: Callable[[Any], Any], kind: dtypes.DType, numbers: Any) -> Array | Later:
+    number = formula(numbers)
     return number.astype(kind) if isinstance(number, Later) else np.array(number, kind)
 
 

@@ -212,9 +212,11 @@ class Pool(Displayable):
                 if self._is_torn:
                     self._index()
                 self._is_torn = True
-                self._free_what_was_let_go()
+                if self._let_go:
+                    self._free_what_was_let_go()
                 result = change(*arguments)
-                self._free_what_was_let_go()
+                if self._let_go:
+                    self._free_what_was_let_go()
                 self._is_torn = False
                 return result
             finally:
@@ -286,7 +288,7 @@ class Pool(Displayable):
         block = self._add_block(self._chunks[hole.chunk], offset, size, nbytes, name, holder)
         if self._idle_pages:
             self._idle_pages.reused(hole.chunk, size)
-        reports.allocated(self, block, hole)
+        reports.allocated(self, block, hole.size)
         return block
 
     def _add_block(
@@ -300,12 +302,16 @@ class Pool(Displayable):
         self._live[block] = chunk
         self._idle.pop(chunk.rank, None)
         self.allocated += size
-        self.peak_allocated = max(self.peak_allocated, self.allocated)
+        if self.allocated > self.peak_allocated:
+            self.peak_allocated = self.allocated
         return block
 
     def _grow(self, size: int, stream: int, kind: Hashable) -> Hole | None:
         """A new chunk as one hole, or None if the device refuses."""
-        size = self._chunk_size_for(size)
+        chunk = self._reserve(self._chunk_size_for(size), stream, kind)
+        return self._add_hole(chunk, 0, chunk.info.size) if chunk else None
+
+    def _reserve(self, size: int, stream: int, kind: Hashable) -> Chunk | None:
         if self.capacity is not None and self.reserved + size > self.capacity:
             return None
         try:
@@ -314,7 +320,7 @@ class Pool(Displayable):
             return None
         chunk = self._add_chunk(address, size, stream, kind, memory)
         recorder.emit(Reserve, self.id, chunk.info)
-        return self._add_hole(chunk, 0, size)
+        return chunk
 
     def _add_chunk(
         self, address: int, size: int, stream: int, kind: Hashable, memory: object
@@ -323,7 +329,8 @@ class Pool(Displayable):
         chunk = Chunk(info, self._rank(info.number, address), kind, memory)
         self._chunks[chunk.rank] = chunk
         self.reserved += size
-        self.peak_reserved = max(self.peak_reserved, self.reserved)
+        if self.reserved > self.peak_reserved:
+            self.peak_reserved = self.reserved
         return chunk
 
     def _add_hole(self, chunk: Chunk, offset: int, size: int) -> Hole:
@@ -347,7 +354,7 @@ class Pool(Displayable):
         del self._live[block]
         self.allocated -= block.size
         if block in self._pending:
-            reports.freed(self, block, None)
+            reports.freed(self, block, 0)
         else:
             self._reuse(block, chunk)
 
@@ -365,7 +372,7 @@ class Pool(Displayable):
                     self._reuse(block, self._pending.pop(block))
 
     def _reuse(self, block: Allocation, chunk: Chunk) -> None:
-        reports.freed(self, block, self._add_hole(chunk, block.offset, block.size))
+        reports.freed(self, block, self._add_hole(chunk, block.offset, block.size).size)
         if self.release_on_free and self.may_release and chunk.rank in self._idle:
             self._release(chunk)
         elif self._idle_pages and self._idle_pages.freed(chunk.rank, block.size):
@@ -384,6 +391,10 @@ class Pool(Displayable):
 
     def _release(self, chunk: Chunk) -> None:
         self._free_lists[chunk.kind].remove(Hole(chunk.info.size, chunk.rank, 0))
-        del self._chunks[chunk.rank], self._idle[chunk.rank]
+        del self._idle[chunk.rank]
+        self._unreserve(chunk)
+
+    def _unreserve(self, chunk: Chunk) -> None:
+        del self._chunks[chunk.rank]
         self.reserved -= chunk.info.size
         recorder.emit(Release, self.id, chunk.info)

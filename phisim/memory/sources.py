@@ -21,8 +21,9 @@ class HostMemory:
     def reserve(self, size: int, alignment: int) -> tuple[int, object]:
         if size + alignment > sys.maxsize:
             raise MemoryError
-        spare = np.empty(size + alignment - 1, np.uint8)
-        return round_up(ctypes.addressof(ctypes.c_char.from_buffer(spare.data)), alignment), spare
+        spare = np.empty(size + alignment - 1, _BYTE)
+        start = address_of(spare)
+        return start + -start % alignment, spare
 
 
 class Ledger:
@@ -47,6 +48,18 @@ class Ledger:
 # To a kernel, memory is one long array of bytes and an address is an index into it. The array
 # starts at address 1, because NumPy takes a null pointer as a request to allocate.
 _ALL_MEMORY = memoryview((ctypes.c_ubyte * (sys.maxsize - 1)).from_address(1)).cast("B")
+_WORDS, _BYTE = _ALL_MEMORY[7 : 8 * 2**59 - 1].cast("Q"), np.dtype(np.uint8)  # From address 8.
+# In NumPy's C interface the data pointer follows the object's header.
+_DATA_WORD = object.__basicsize__ // 8 - 1
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data` in a twentieth of the time, which matters for small arrays."""
+    return _WORDS[(id(array) >> 3) + _DATA_WORD]
+
+
+def bytes_at(address: int, nbytes: int) -> memoryview:
+    return _ALL_MEMORY[address - 1 : address - 1 + nbytes]
 
 
 def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | None = None) -> Array:

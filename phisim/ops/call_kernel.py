@@ -146,9 +146,11 @@ def _check(tensors: list[Argument]) -> None:
             view = each.given.element, region.address, meta.shape, meta.byte_strides, meta.dtype
             views.setdefault(view, (each, region))
     owners = [each for each, _ in views.values()]
-    addresses, metas, _ = as_columns([region for _, region in views.values()])
+    addresses, metas, *_ = as_columns([region for _, region in views.values()])
     written = np.array([each.is_written for each in owners], bool)
-    if clash := first_clash(addresses, [metas], written, np.zeros_like(written)):
+    if clash := first_clash(
+        np.frombuffer(addresses, np.int64), [metas], written, np.zeros_like(written)
+    ):
         first, second = (owners[i].given.label for i in clash)
         raise InvalidArgument(f"{first} is written and overlaps {second}. Pass a copy of one.")
 

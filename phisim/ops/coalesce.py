@@ -1,6 +1,7 @@
 """Packing tensors into one buffer."""
 
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from phisim._support.arguments import flag, integer, optional_name
@@ -16,7 +17,7 @@ from phisim.plans.walk import make_walk
 from phisim.tensors.adapters import as_dense
 from phisim.tensors.adapters.base import as_columns
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.meta import Metas, Region, meta_of
+from phisim.tensors.meta import Meta, Metas, Region, dense_meta
 from phisim.trace import events, recorder
 
 
@@ -46,19 +47,18 @@ def coalesce(
     metas, name = inputs.metas, optional_name(name)
     device = inputs.device() if place is None else as_device(place)
     size = None if size_of_dtype is None else integer(size_of_dtype, "size_of_dtype", 1)
-    packing, walks, padding = _plan(metas, alignment_for(align_size, device.alignment), size)
-    element = as_element(0 if constant is None else constant, metas[0].dtype)
+    alignment = alignment_for(align_size, device.alignment)
+    packing, walks, padding, slots = _plan(metas, alignment, size, device.name)
+    element = None if constant is None else as_element(constant, metas[0].dtype)
 
-    fused = allocate((packing.numel,), metas[0].dtype, device, name)
-    if constant is None:
+    fused = allocate(dense_meta((packing.numel,), metas[0].dtype, device.name), device, name)
+    if element is None:
         gather("coalesce_tensor", walks, fused, inputs, padding)
     else:
         fill_region(fused, fused.region(), element)
 
-    holder, views = fused.holder, []
-    for offset, meta, view_name in zip(packing.byte_offsets, metas, inputs.names, strict=True):
-        slot = meta_of(meta.shape, meta.dense_strides, meta.dtype, device.name)
-        views.append(DenseTensor.of(holder, offset, slot, view_name))
+    holder = fused.holder
+    views = list(map(DenseTensor.of, repeat(holder), packing.byte_offsets, slots, inputs.names))
     if recorder.active:
         before = tuple([as_dense(x, "xs").info() for x in xs])
         recorder.emit(events.Coalesce, packing, before, fused.info())
@@ -93,9 +93,8 @@ def _check_inputs(inputs: TensorList, rebind: bool) -> None:
     if not inputs.metas:
         raise InvalidArgument("coalesce needs at least one tensor.")
     inputs.require_uniform()
-    for i, meta in enumerate(inputs.metas):
-        if meta.numel == 0:
-            raise InvalidArgument(f"{inputs.describe(i)} has no elements, so it can have no slot.")
+    if (empty := inputs.metas.first_empty) is not None:
+        raise InvalidArgument(f"{inputs.describe(empty)} has no elements, so it can have no slot.")
     if rebind:
         seen: dict[int, int] = {}
         for i, x in enumerate(inputs.items):
@@ -108,7 +107,10 @@ def _check_inputs(inputs: TensorList, rebind: bool) -> None:
 
 
 @lru_cache(maxsize=64)
-def _plan(metas: Metas, alignment: int, size_of_dtype: int | None) -> tuple[Packing, Walks, Walks]:
+def _plan(
+    metas: Metas, alignment: int, size_of_dtype: int | None, place: str
+) -> tuple[Packing, Walks, Walks, list[Meta]]:
+    """The packing, the walks of the data and of the padding, and each view's meta."""
     itemsize = metas[0].itemsize
     packing = plan_packing([meta.numel for meta in metas], itemsize, alignment, size_of_dtype)
     data, padding = [], []
@@ -120,4 +122,5 @@ def _plan(metas: Metas, alignment: int, size_of_dtype: int | None) -> tuple[Pack
         if slot > meta.numel:
             zeros = make_walk((slot - meta.numel,), (0,), (1,), itemsize, "merged")
             padding.append(zeros.starting_at(0, offset + meta.nbytes))
-    return packing, Walks(data), Walks(padding)
+    slots = [dense_meta(meta.shape, meta.dtype, place) for meta in metas]
+    return packing, Walks(data), Walks(padding), slots

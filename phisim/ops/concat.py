@@ -8,10 +8,10 @@ from phisim.calls.lists import TensorList
 from phisim.calls.walks import Walks, allocate, gather
 from phisim.errors import InvalidArgument
 from phisim.mechanisms.dense_tensor import calc_strides
-from phisim.plans.geometry import Shape, checked_axis, checked_shape
+from phisim.plans.geometry import checked_axis, checked_shape
 from phisim.plans.walk import make_walk, plan_copy_with_axis
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.meta import Metas
+from phisim.tensors.meta import Meta, Metas, dense_meta
 
 
 def concat(xs: Any, axis: int = 0, name: str | None = None) -> DenseTensor:
@@ -25,14 +25,14 @@ def concat(xs: Any, axis: int = 0, name: str | None = None) -> DenseTensor:
     if not inputs.metas:
         raise InvalidArgument("concat needs at least one tensor.")
     inputs.require_uniform()
-    shape, walks = _plan(inputs.metas, integer(axis, "axis"))
-    result = allocate(shape, inputs.metas[0].dtype, inputs.device(), optional_name(name))
-    gather("concat", walks, result, inputs, Walks())
+    meta, walks = _plan(inputs.metas, integer(axis, "axis"))
+    result = allocate(meta, inputs.device(), optional_name(name))
+    gather("concat", walks, result, inputs)
     return result
 
 
 @lru_cache(maxsize=64)
-def _plan(metas: Metas, axis: int) -> tuple[Shape, Walks]:
+def _plan(metas: Metas, axis: int) -> tuple[Meta, Walks]:
     first = metas[0].shape
     axis = checked_axis(axis, len(first))
     before, after = first[:axis], first[axis + 1 :]
@@ -58,4 +58,4 @@ def _plan(metas: Metas, axis: int) -> tuple[Shape, Walks]:
     for meta in metas:
         walks.append(walk_for[meta].starting_at(0, position * strides[axis] * itemsize))
         position += meta.shape[axis]
-    return shape, Walks(walks)
+    return dense_meta(shape, metas[0].dtype, metas[0].place), Walks(walks)

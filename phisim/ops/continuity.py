@@ -46,7 +46,7 @@ def check_memory_continue(xs: Any, align_size: int | None = None) -> DenseTensor
     slots = tuple(slot_lengths(lengths, meta.itemsize, alignment))
     packing = Packing(lengths, slots, meta.itemsize, alignment)
     first, holder = tensors[0], tensors[0]._allocated_holder()
-    failed_at = first_gap(inputs.addresses.tolist(), slots, meta.itemsize)
+    failed_at = first_gap(list(inputs.addresses), slots, meta.itemsize)
     # Paddle compares only addresses. But a flat view keeps just one holder alive.
     strangers = (i for i, x in enumerate(tensors[:failed_at]) if not first.is_shared_buffer_with(x))
     failed_at = next(strangers, failed_at) if len(set(inputs.owners)) > 1 else failed_at

@@ -1,7 +1,7 @@
 """Copies between any two layouts."""
 
 import numbers
-from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from phisim import dtypes
 from phisim._support.arguments import brief, integer, one_of
 from phisim.calls.lists import describe, require_writable
-from phisim.calls.walks import Walks, contiguous_copy, fill_region, run_walks, transfer
+from phisim.calls.walks import Walks, allocate, contiguous_copy, fill_region, run_walks, transfer
 from phisim.dtypes import Array
 from phisim.errors import Error, InvalidArgument, OutOfRange
+from phisim.memory.device import as_device
+from phisim.memory.holder import Holder
 from phisim.plans.geometry import checked_shape, checked_strides
 from phisim.plans.walk import STRATEGIES, make_walk
 from phisim.tensors import unwritten
@@ -45,23 +47,22 @@ def copy(dst: Any, src: Any, strategy: str = "auto") -> None:
     note = ""
     if to.overlaps(start):
         if to.is_same_view(start):
-            return adapter.note_writes((dst,))
+            return adapter.note_write(dst)
         note = "The source overlaps the destination, so it goes through a temporary."
         src = contiguous_copy(as_dense(src, "src"), "temporary", note)
         start = src.region()
-    return _write(adapter, dst, transfer, "strided_copy", dst, to, src, start, note, strategy)
-
-
-def _write(adapter: Adapter, dst: Any, action: Callable[..., None], *arguments: Any) -> None:
-    """Run the action and raise dst's version, also if a signal stops it part of the way through."""
     try:
-        action(*arguments)
-        adapter.note_writes((dst,))
-    except Error:  # It was refused before anything was written.
+        transfer("strided_copy", dst, to, src, start, note, strategy)
+        return adapter.note_write(dst)
+    except BaseException as error:
+        _note_if_stopped(error, adapter, dst)
         raise
-    except BaseException:
-        adapter.note_writes((dst,))
-        raise
+
+
+def _note_if_stopped(error: BaseException, adapter: Adapter, dst: Any) -> None:
+    """A signal may stop a copy part of the way through. An Error comes before any write."""
+    if not isinstance(error, Error):
+        adapter.note_write(dst)
 
 
 def contiguous(x: Any) -> DenseTensor:
@@ -71,6 +72,13 @@ def contiguous(x: Any) -> DenseTensor:
     >>> ps.contiguous(x) is x, ps.contiguous(x.T).strides
     (True, (2, 1))
     """
+    if not isinstance(x, DenseTensor):
+        region = adapter_for(x, "x").region(x)
+        if not (region.meta.is_row_major or isinstance(region.owner, Holder)):
+            # Another library's array is only read, so there is no need to wrap it.
+            result = allocate(region.meta.packed, as_device(region.meta.place), None)
+            transfer("contiguous", result, result.region(), x, region)
+            return result
     source = as_dense(x, "x")
     meta = source.region().meta
     if not meta.is_row_major:
@@ -89,11 +97,28 @@ def fill(dst: Any, value: Any) -> None:
     adapter = adapter_for(dst, "dst")
     region = adapter.region(dst)
     require_writable(region.meta, "dst", dst)
-    _write(adapter, dst, fill_region, dst, region, as_element(value, region.meta.dtype))
+    element = as_element(value, region.meta.dtype)
+    try:
+        fill_region(dst, region, element)
+        adapter.note_write(dst)
+    except BaseException as error:
+        _note_if_stopped(error, adapter, dst)
+        raise
 
 
 def as_element(value: Any, dtype: str) -> Array:
     """The number as one element of `dtype`. Fractions are cut off, as a C cast does."""
+    if type(value) is int or type(value) is float:
+        return _kept_element(value, value or repr(value), dtype)  # 0.0 and -0.0 are equal keys.
+    return _element(value, dtype)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _kept_element(value: float, _: object, dtype: str) -> Array:
+    return _element(value, dtype)
+
+
+def _element(value: Any, dtype: str) -> Array:
     number = (
         value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
     )
@@ -144,10 +169,15 @@ def strided_memcpy(
             "Paddle never reads the innermost strides and takes them to be 1, so it would copy "
             "other elements. phisim follows them, one element at a time."
         )
-    adapter, walks = adapter_for(dst, "dst"), Walks([walk.starting_at(src_origin, dst_origin)])
-    to = dst_box._replace(address=dst_box.address - dst_origin)
-    sources = (src,), (src_box.address - src_origin,), src_meta
-    _write(adapter, dst, run_walks, "strided_memcpy", walks, dst, to, *sources, note)
+    walks = Walks([walk.starting_at(src_origin, dst_origin)])
+    route, to = walks.route("strided_memcpy", dst_meta, src_meta), dst_box.address - dst_origin
+    adapter = adapter_for(dst, "dst")
+    try:
+        run_walks(route, dst, to, (src,), (src_box.address - src_origin,), note)
+        adapter.note_write(dst)
+    except BaseException as error:
+        _note_if_stopped(error, adapter, dst)
+        raise
     unwritten.mark(dst_box, unwritten.is_written(src_box))
 
 

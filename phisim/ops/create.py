@@ -15,6 +15,7 @@ from phisim.tensors import lod as lods
 from phisim.tensors.adapters import adapter_for, adapter_of
 from phisim.tensors.adapters.numpy import refuse_masked
 from phisim.tensors.dense import DenseTensor
+from phisim.tensors.meta import dense_meta
 
 
 def empty(
@@ -25,8 +26,8 @@ def empty(
     >>> ps.empty((2, 3), "float16", "sim", name="x")
     <DenseTensor 'x' float16[2, 3] on sim>
     """
-    dtype = dtypes.checked_name(dtype)
-    return allocate(checked_shape(shape), dtype, as_device(place), optional_name(name))
+    dtype, shape, device = dtypes.checked_name(dtype), checked_shape(shape), as_device(place)
+    return allocate(dense_meta(shape, dtype, device.name), device, optional_name(name))
 
 
 def tensor(
@@ -41,7 +42,8 @@ def tensor(
     device, name, lod = as_device(place), optional_name(name), lods.as_lod(lod)
     source = readable(array, None if dtype is None else dtypes.named(dtypes.checked_name(dtype)))
     region = adapter_for(source, "array").region(source)
-    result = allocate(region.meta.shape, region.meta.dtype, device, name, lod)
+    meta = dense_meta(region.meta.shape, region.meta.dtype, device.name)
+    result = allocate(meta, device, name, lod)
     transfer("strided_copy", result, result.region(), source, region)
     return result
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,15 @@ from phisim import dtypes
 from phisim._support import words
 from phisim._support.arguments import brief, integers
 from phisim._support.interrupts import uninterrupted
-from phisim.calls.launches import Limits, launch
+from phisim.calls.launches import ApplyRoute, Limits, launch, route_for
 from phisim.calls.lists import TensorList, describe, note_writes
 from phisim.calls.overlaps import require_no_overlap
+from phisim.dispatch.flags import current_flags
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.executors import Norms
-from phisim.functors.functor import Traced, functor
-from phisim.functors.keywords import trace_shares
+from phisim.functors.functor import Functor, Traced, functor
+from phisim.functors.keywords import as_key, trace_shares
 from phisim.functors.symbols import NormOf
 from phisim.plans.launches import CHUNK_SIZE, MAX_CHUNKS, MAX_TENSORS
 from phisim.tensors.adapters import as_dense
@@ -56,33 +57,56 @@ def multi_tensor_apply(
             f"{kernel.name} takes {words.count(len(kernel.lists), 'list')} of tensors "
             f"({', '.join(kernel.lists)}), but got {len(lists)}. Scalars go in as keywords."
         )
-    named = [
-        _as_tensor_list(each, role, offsets)
-        for each, role in zip(lists, kernel.lists, strict=False)
-    ]
-    for other in named[1:]:
-        other.require_like(named[0])
-    tensor_count = len(named[0].metas)
-    if tensor_count == 0:
+    named = list(map(_as_tensor_list, lists, kernel.lists, repeat(offsets)))
+    kept, key = kernel.kept(), as_key(keywords)
+    if kept is None or key is None:
+        shares, written_ids = _plan(kernel, named, keywords, limits)
+    else:
+        call = key, limits, current_flags(), *[each.metas for each in named]
+        planned = kept.get(call) or kept.setdefault(call, _plan(kernel, named, keywords, limits))
+        shares, written_ids = planned
+    if not shares:
         return
+    require_no_overlap(named, written_ids)
 
-    list_dtypes = {each.role: each.metas[0].dtype for each in named}
+    written, (_, route, traced) = [named[list_id] for list_id in written_ids], shares[0]
+    if len(shares) == 1 and route.is_one_call():
+        # No signal handler can run during it. If one raises just after, the versions are up.
+        note_writes(written)
+        launch(route, traced, named)
+        return
+    with uninterrupted():
+        for positions, route, traced in shares:
+            launch(route, traced, [each.take(positions) for each in named], _note_on(offsets))
+        note_writes(written)
+
+
+def _plan(
+    kernel: Functor, lists: list[TensorList], keywords: dict[str, Any], limits: Limits
+) -> tuple[list[tuple[Array, ApplyRoute, Traced]], tuple[int, ...]]:
+    """All that addresses play no part in: the checks, the launches, and the lists they write."""
+    for each in lists:
+        each.require_uniform()
+    for other in lists[1:]:
+        other.require_like(lists[0])
+    if not lists[0].items:
+        return [], ()
+    list_dtypes = {each.role: each.metas[0].dtype for each in lists}
     if len(set(map(dtypes.widened, list_dtypes.values()))) > 1:
         found = words.listing([f"{role} is {dtype}" for role, dtype in list_dtypes.items()])
         raise InvalidArgument(
             f"The lists must have one dtype (16-bit floats may join float32), but {found}."
         )
-    shares = trace_shares(kernel, list_dtypes, keywords, tensor_count)
-    written_ids = {list_id for _, traced in shares for list_id, _ in traced.program.stores}
-    written = [named[list_id] for list_id in sorted(written_ids)]
-    for each in written:
-        each.require_writable()
-    require_no_overlap(named, [each.role for each in written])
-    with uninterrupted():
-        for positions, traced in shares:
-            theirs = [each.take(positions) for each in named]
-            launch("multi_tensor_apply", traced, theirs, limits, _note_on(offsets))
-        note_writes(written)
+    traces = trace_shares(kernel, list_dtypes, keywords, len(lists[0]))
+    written_ids = sorted({k for _, traced in traces for k, _ in traced.program.stores})
+    for list_id in written_ids:
+        lists[list_id].require_writable()
+    shares = []
+    for positions, traced in traces:
+        theirs = [each.take(positions) for each in lists]
+        route = route_for("multi_tensor_apply", traced.program, theirs, limits)
+        shares.append((positions, route, traced))
+    return shares, tuple(written_ids)
 
 
 @functor
@@ -112,14 +136,20 @@ def l2_norms(
     tensors = _as_tensor_list(xs, "xs", offsets)
     if not tensors.metas:
         return np.zeros(0)
+    tensors.require_uniform()
     is_single = dtypes.widened(tensors.metas[0].dtype) in ("float32", "complex64")
-    with np.errstate(over="ignore"):
-        norms = np.asarray(norms_of(tensors, limits).by_tensor()[0])
-        return norms.astype(np.float32 if is_single else np.float64)
+    norms = np.asarray(norms_of(tensors, limits).by_tensor()[0])
+    return _as_singles(norms) if is_single else norms
+
+
+@np.errstate(over="ignore")
+def _as_singles(norms: Array) -> Array:
+    return norms.astype(np.float32)
 
 
 def norms_of(tensors: TensorList, limits: Limits) -> Norms:
-    return launch("l2_norms", _norm_program(tensors.metas[0].dtype), [tensors], limits)
+    traced, lists = _norm_program(tensors.metas[0].dtype), (tensors,)
+    return launch(route_for("l2_norms", traced.program, lists, limits), traced, lists)
 
 
 @cache
@@ -129,9 +159,7 @@ def _norm_program(dtype: str) -> Traced:
 
 def _as_tensor_list(argument: Any, role: str, offsets: Any) -> TensorList:
     if offsets is None:
-        tensors = TensorList.of(argument, role)
-        tensors.require_uniform()
-        return tensors
+        return TensorList.of(argument, role)
 
     buffer, bounds = as_dense(argument, f"With offsets, {role}"), integers(offsets, "offsets", 0)
     whole = buffer.region().meta

@@ -5,14 +5,14 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from operator import itemgetter
+from operator import is_, itemgetter
 from typing import Any
 
 import numpy as np
 
 from phisim._support import words
 from phisim._support.interrupts import uninterrupted
-from phisim.calls.launches import Limits, launch
+from phisim.calls.launches import Limits, launch, route_for
 from phisim.calls.lists import TensorList, as_list, note_writes
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, PreconditionNotMet
@@ -53,6 +53,8 @@ class Optimizer:
     # The kinds of state that only some settings use, each with the setting that asks for it.
     _OPTIONAL_STATE: tuple[tuple[str, str], ...] = ()
     _ADDS_DECAY_TO_GRADIENT = False
+    # The settings as they were last given, and as they came out of their checks.
+    _checked: tuple[Sequence[Any], dict[str, Any]] = (), {}
 
     def __init__(
         self,
@@ -85,10 +87,10 @@ class Optimizer:
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A misspelt setting would do nothing, in silence. A subclass may add attributes."""
-        is_known = name.startswith("_") or name in self._CHECKS or hasattr(type(self), name)
-        is_subclass = not type(self).__module__.startswith("phisim.")
-        if not is_known and (name in settings.OTHER_NAMES or not is_subclass):
-            raise self._no_such("setting", name)
+        if not (name.startswith("_") or name in self._CHECKS or hasattr(type(self), name)):
+            is_subclass = not type(self).__module__.startswith("phisim.")
+            if name in settings.OTHER_NAMES or not is_subclass:
+                raise self._no_such("setting", name)
         super().__setattr__(name, value)
 
     def _no_such(self, what: str, name: str) -> InvalidArgument:
@@ -96,8 +98,12 @@ class Optimizer:
         return InvalidArgument(f"{type(self).__name__} has no {what} {name!r}.{hint}")
 
     def _settings(self) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in self._CHECKS}
-        return settings.checked(given, self._CHECKS, len(self._params.items))
+        values, (before, checked) = [getattr(self, name) for name in self._CHECKS], self._checked
+        if not (before and all(map(is_, values, before))):
+            given = dict(zip(self._CHECKS, values, strict=True))
+            checked = settings.checked(given, self._CHECKS, len(self._params.items))
+            self._checked = values if settings.cannot_change(values) else [], checked
+        return checked.copy()
 
     @property
     def params(self) -> list[Any]:
@@ -145,9 +151,9 @@ class Optimizer:
             clipped = has_gradient & attributes.need_clip if attributes else has_gradient
             norm = self._joint_norm(gradients, clipped)
         if not isinstance(norm, Later):
-            taken = steps.settled()
+            steps.settled()
             if norm is not None and not math.isfinite(norm):
-                return StepReport(int(taken.max()), 0, norm, skipped=True)
+                return StepReport(steps.most(), 0, norm, skipped=True)
 
         # All the state is found first, so that running out of memory leaves no step half done.
         groups = self._state.by_dtype(has_gradient)
@@ -167,12 +173,14 @@ class Optimizer:
         updated = []
         for positions, state in zip(groups, states, strict=True):
             lists = {"param": params.take(positions), "grad": gradients.take(positions), **state}
-            own = {name: of_some(each, positions) for name, each in numbers.items()}
+            own = numbers
+            if len(positions) < len(has_gradient):
+                own = {name: of_some(each, positions) for name, each in numbers.items()}
             self._update(lists, own | {"step": steps.next_of(positions)})
             steps.counted[positions] += 1
             updated.append(lists["param"])
         note_writes(updated)
-        return report or StepReport(int(steps.counted.max()), int(has_gradient.sum()), norm, scale)
+        return report or StepReport(steps.most(), sum(map(len, groups)), norm, scale)
 
     def _joint_norm(self, gradients: TensorList, is_chosen: Array) -> float | Later:
         groups = self._state.by_dtype(is_chosen)
@@ -187,16 +195,18 @@ class Optimizer:
     def _launch(self, functor: Functor, lists: Lists, numbers: Numbers, name: str = "") -> Norms:
         """The functor is traced once for each set of dtypes and of choices that shape its code."""
         used = [lists[name] for name in functor.lists if name in lists]
-        list_dtypes = {each.role: each.metas[0].dtype for each in used}
         choices = {name: numbers[name] for name in functor.keywords if type(numbers[name]) is bool}
         if isinstance(numbers["decay"], float) and numbers["decay"] == 0:
             choices["decay"] = 0.0  # It is left out of the kernel.
-        key = functor, *list_dtypes.items(), *choices.items()
+        key = functor, used[0].metas[0].dtype, *lists, *choices.items()
         if key not in self._traces:
+            list_dtypes = {each.role: each.metas[0].dtype for each in used}
             unknowns = {name: Setting(itemgetter(name)) for name in functor.keywords}
-            self._traces[key] = functor.trace(list_dtypes, unknowns | choices)
-        traced = self._traces[key].given(numbers)._replace(name=name or functor.name)
-        return launch(self.kernel, traced, used, self._limits, "", numbers.get("only_if"))
+            traced = functor.trace(list_dtypes, unknowns | choices)
+            self._traces[key] = traced._replace(name=name or functor.name)
+        traced = self._traces[key].given(numbers)
+        route = route_for(self.kernel, traced.program, used, self._limits)
+        return launch(route, traced, used, "", numbers.get("only_if"))
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings, and of each parameter's step count and state as NumPy arrays.
@@ -217,7 +227,7 @@ class Optimizer:
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """For pickle and copy: the state goes as values, since its addresses are this object's."""
-        made_by_start = ("_state", "_traces", "_lock")
+        made_by_start = ("_state", "_traces", "_lock", "_checked")
         return {k: v for k, v in vars(self).items() if k not in made_by_start}, self.state_dict()
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:

@@ -28,7 +28,7 @@ class Parameters:
         params = self._as_tensor_list(items, "param")
         params.require_uniform(("place",))
         params.require_writable()
-        require_no_overlap([params], ["param"])
+        require_no_overlap([params], (0,))
         for i, meta in enumerate(params.metas):
             if meta.dtype not in dtypes.FLOATS:
                 raise InvalidArgument(
@@ -63,18 +63,17 @@ class Parameters:
         if self.are_paddles:
             pairs = zip(grads, self.items, strict=True)
             grads = [None if param_attr.is_left_over(g, p) else g for g, p in pairs]
-        has_gradient = np.ones(len(grads), bool)
-        if type(None) in set(map(type, grads)):
-            has_gradient[:] = [grad is not None for grad in grads]
+        has_gradient = np.frombuffer(bytes([grad is not None for grad in grads]), bool)
+        if 0 in has_gradient.tobytes():
             # A parameter stands in for its missing gradient, so that messages keep their positions.
             grads = [p if g is None else g for g, p in zip(grads, self.items, strict=True)]
         gradients = self._as_tensor_list(grads, "grad")
         gradients.require_like(params, ("place", "shape", "dtype"))
-        require_no_overlap([params, gradients], ["param"])
+        require_no_overlap([params, gradients], (0,))
         return has_gradient, gradients
 
     def _in_order(self, given: Any) -> list[Any]:
-        if isinstance(given, Mapping) and self.names is not None:
+        if self.names is not None and isinstance(given, Mapping):
             by_name = {str(name): grad for name, grad in given.items()}
             if strangers := by_name.keys() - set(self.names):
                 stranger = brief(min(strangers))

@@ -1,7 +1,7 @@
 """Each optimizer's settings, which may change between steps, and the check that each must pass."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,14 @@ def checked(given: dict[str, Any], checks: Checks, tensor_count: int) -> dict[st
     if not isinstance(decay := given["weight_decay"], float):
         given = given | {"weight_decay": per_tensor(decay, "weight_decay", tensor_count)}
     return {name: check(given[name], name) for name, check in checks.items()}
+
+
+def cannot_change(values: Sequence[Any]) -> bool:
+    """Unlike a list or an array, which must be checked again on each step."""
+    return all(
+        cannot_change(each) if type(each) is tuple else isinstance(each, float | int | None)
+        for each in values
+    )
 
 
 def hint(misspelt: str, checks: Checks) -> str:

@@ -14,7 +14,7 @@ from phisim.optim.step_counts import StepCounts
 from phisim.plans.geometry import dense_strides_like
 from phisim.plans.packing import plan_packing
 from phisim.tensors.dense import DenseTensor
-from phisim.tensors.meta import meta_of
+from phisim.tensors.meta import dense_meta, meta_of
 
 _SLOT_ALIGNMENT = 64  # A cache line. A place's own alignment would mostly hold padding.
 
@@ -34,12 +34,14 @@ class State:
         self.steps = StepCounts(len(params.metas))
         self.tensors: list[dict[str, DenseTensor]] = [{} for _ in params.metas]
         self._metas, self._device = params.metas, params.device()
-        self._last_lists: dict[tuple[str, str], tuple[bytes, TensorList]] = {}
+        self._last_lists: dict[str, tuple[object, dict[str, TensorList]]] = {}
         column = params.metas.columns["dtype"]
         self._groups = [np.flatnonzero(np.array(column) == each) for each in dict.fromkeys(column)]
 
     def by_dtype(self, is_chosen: Array) -> list[Array]:
         """The positions of the chosen parameters, in groups that one kernel can update."""
+        if 0 not in is_chosen.tobytes():
+            return self._groups
         chosen = [group[is_chosen[group]] for group in self._groups]
         return [positions for positions in chosen if len(positions)]
 
@@ -52,18 +54,20 @@ class State:
     def lists_for(self, positions: Array, settings: dict[str, Any]) -> dict[str, TensorList]:
         """All the state that a step with these settings uses."""
         asked_for = [name for name, setting in self.optional.items() if settings[setting]]
-        names = self.names_for(positions[0], asked_for)
-        return {name: self._list_for(name, positions) for name in names}
+        first = positions.item(0)
+        # Step after step asks for the same lists, and thousands of tensors take time to gather.
+        dtype, wanted = self._metas[first].dtype, (positions.tobytes(), asked_for)
+        if dtype not in self._last_lists or self._last_lists[dtype][0] != wanted:
+            names = self.names_for(first, asked_for)
+            self._last_lists[dtype] = wanted, {n: self._list_for(n, positions) for n in names}
+        return self._last_lists[dtype][1]
 
     def _list_for(self, name: str, positions: Array) -> TensorList:
         """One kind of state, for some parameters of one dtype."""
-        key = name, self._metas[positions[0]].dtype
-        # Step after step asks for the same list, and thousands of tensors take time to gather.
-        if key not in self._last_lists or self._last_lists[key][0] != positions.tobytes():
-            self._allocate(name, [i for i in positions.tolist() if name not in self.tensors[i]])
-            tensors = TensorList.of([self.tensors[i][name] for i in positions.tolist()], name)
-            self._last_lists[key] = positions.tobytes(), tensors
-        return self._last_lists[key][1]
+        self._allocate(name, [i for i in positions.tolist() if name not in self.tensors[i]])
+        tensors = TensorList.of([self.tensors[i][name] for i in positions.tolist()], name)
+        tensors.holders = set(tensors.holders)  # Thousands of them share one.
+        return tensors
 
     def restore(self, steps: list[int], saved: list[dict[str, DenseTensor]]) -> None:
         """All memory is found before any is written, so that running out of it changes nothing."""
@@ -84,7 +88,8 @@ class State:
         dtype = dtypes.widened(metas[0].dtype)
         lengths = [meta.numel for meta in metas]
         packing = plan_packing(lengths, dtypes.named(dtype).itemsize, _SLOT_ALIGNMENT)
-        buffer = allocate((packing.numel,), dtype, self._device, f"{self.kernel}.{name}")
+        whole = dense_meta((packing.numel,), dtype, self._device.name)
+        buffer = allocate(whole, self._device, f"{self.kernel}.{name}")
         fill_region(buffer, buffer.region(), as_element(0, dtype))
         for i, meta, offset in zip(positions, metas, packing.byte_offsets, strict=True):
             strides = meta.dense_strides

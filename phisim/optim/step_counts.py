@@ -34,8 +34,12 @@ class StepCounts:
 
     def next_of(self, positions: Array) -> Any:
         """The number of the step that these parameters are about to take."""
-        steps = self.counted[positions] + 1
-        return (int(steps[0]) if steps.min() == steps.max() else steps) - self.skipped
+        taken = self.counted[positions]
+        are_level = taken.tobytes() == taken[:1].tobytes() * len(taken)
+        return (taken.item(0) if are_level else taken) + 1 - self.skipped
+
+    def most(self) -> int:
+        return int(self.counted.item(self.counted.argmax()))
 
     def expect(
         self, place: str, norm: Later, has_gradient: Array, scale_for: Callable[[float], float]

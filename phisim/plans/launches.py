@@ -63,6 +63,12 @@ class LaunchPlan(Displayable):
         """Each tensor's first block, counted across all launches, and then the total."""
         return _running_total(-(-np.diff(self.offsets) // self.chunk_size))
 
+    @cached_property
+    def _tensors_with_blocks(self) -> tuple[Array, Array]:
+        """Which tensors are not empty, and the first block of each of those."""
+        has_blocks = np.diff(self.first_block) > 0
+        return has_blocks, self.first_block[:-1][has_blocks]
+
     @property
     def block_count(self) -> int:
         """The number of blocks in all launches."""

@@ -43,6 +43,9 @@ class Program(NamedTuple):
     # Steps whose L2 norm each block reports.
     norms: tuple[int, ...]
 
+    def scalar_count(self) -> int:
+        return sum(step.op == "scalar" for step in self.steps)
+
     def results(self) -> set[int]:
         return {step for _, step in self.stores} | set(self.norms)
 

@@ -91,7 +91,7 @@ class DenseTensor(Displayable):
         self.storage_properties: object = None
 
     def _set(self, holder: Holder | None, offset: int, meta: Meta) -> None:
-        place, read_only = (holder.place.name, holder.read_only) if holder else ("", False)
+        place, read_only = (holder._place.name, holder._read_only) if holder else ("", False)
         if meta.place != place or meta.read_only != read_only:
             meta = meta.replace(place=place, read_only=read_only)
         self._region: Region | None = None

@@ -58,7 +58,7 @@ def _shared_array(region: Region) -> Array:
 
 
 def _downloaded(region: Region) -> Array:
-    address, meta, _ = region
+    address, meta = region.address, region.meta
     queue = current_gpu_queue(meta.place)
     assert queue is not None
     walk = make_walk(meta.shape, meta.strides, meta.dense_strides, meta.itemsize, "merged")

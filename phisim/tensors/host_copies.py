@@ -23,7 +23,7 @@ class HostCopy:
         as_now = self.array.tobytes()
         if as_now == self.as_given:
             return False
-        regions = [(self.address, self.meta, None), *self.written]
+        regions = [Region(self.address, self.meta, None), *self.written]
         start = min(address + meta.low for address, meta, _ in regions)
         is_lost = np.zeros(max(address + meta.high for address, meta, _ in regions) - start, bool)
         now, before = (np.frombuffer(b, np.uint8) for b in (as_now, self.as_given))
@@ -36,6 +36,7 @@ class HostCopy:
 
 
 _copies: ContextVar[list[HostCopy] | None] = ContextVar("host_copies", default=None)
+watched = _copies.get
 
 
 @contextmanager

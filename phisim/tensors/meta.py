@@ -5,10 +5,11 @@ its dispatch, can therefore be looked up at the cost of comparing pointers.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,16 @@ class Meta:
 
     def contiguous(self, shape: Shape) -> "Meta":
         return self.replace(shape=shape, strides=calc_strides(shape), has_dims=True)
+
+    @cached_property
+    def packed(self) -> "Meta":
+        """That of a fresh, contiguous copy."""
+        return self.replace(strides=self.dense_strides, read_only=False)
+
+    @cached_property
+    def broadcast(self) -> "Meta":
+        """That of one element on the host, seen in this shape."""
+        return meta_of(self.shape, (0,) * len(self.shape), self.dtype, "cpu")
 
     @cached_property
     def traits(self) -> Traits:
@@ -115,16 +126,16 @@ def meta_of(
     return _interned_meta(shape, strides, dtype, place, read_only, layout, use_gpudnn, True)
 
 
+@lru_cache(maxsize=2**10)
+def dense_meta(shape: Shape, dtype: str, place: str) -> Meta:
+    return meta_of(shape, calc_strides(shape), dtype, place)
+
+
 class Metas(tuple[Meta, ...]):
     """Those of a list, made with `metas_of`. What it is asked about them is worked out once."""
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        """A plain tuple of 2,000 items would visit them all at every lookup."""
-        return super().__hash__()
+    # Equal ones are one object, and a plain tuple of 2,000 items would visit all at every lookup.
+    __hash__, __eq__, __ne__ = object.__hash__, object.__eq__, object.__ne__
 
     @cached_property
     def spans(self) -> Array:
@@ -136,6 +147,18 @@ class Metas(tuple[Meta, ...]):
         return next((i for i, meta in enumerate(self) if meta.why_not_writable), None)
 
     @cached_property
+    def first_empty(self) -> int | None:
+        return next((i for i, meta in enumerate(self) if not meta.numel), None)
+
+    @cached_property
+    def first_to_differ(self) -> dict[str, int | None]:
+        """For each of the columns, the first tensor that is not like tensor 0."""
+        return {
+            part: next((i for i, value in enumerate(column) if value != column[0]), None)
+            for part, column in self.columns.items()
+        }
+
+    @cached_property
     def columns(self) -> dict[str, tuple[Any, ...]]:
         return {part: tuple(map(attrgetter(part), self)) for part in ("place", "shape", "dtype")}
 
@@ -143,19 +166,23 @@ class Metas(tuple[Meta, ...]):
 metas_of = lru_cache(maxsize=256)(Metas)
 
 
-class Region(NamedTuple):
+@dataclass(slots=True)
+class Region:
     """Where an argument's elements are right now."""
 
     address: int
     meta: Meta
     owner: object  # A holder, or another library's object. It keeps the bytes alive.
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.address, self.meta, self.owner))
+
     def is_same_view(self, other: "Region") -> bool:
         return self.address == other.address and self.meta.same_elements_as(other.meta)
 
     def overlaps(self, other: "Region") -> bool:
         """Whether any byte belongs to both."""
-        (a, mine, _), (b, theirs, _) = self, other
+        a, mine, b, theirs = self.address, self.meta, other.address, other.meta
         if a + mine.high <= b + theirs.low or b + theirs.high <= a + mine.low:
             return False
         return overlap.share_bytes(mine.array_at(a), theirs.array_at(b))

@@ -12,10 +12,10 @@ from phisim.trace.events import MOST_VALUES, TensorInfo
 
 
 def is_written(region: Region) -> bool:
-    address, meta, holder = region
+    holder = region.owner
     if not isinstance(holder, Holder) or not holder.unwritten:
         return True
-    offset = address - holder.address
+    meta, offset = region.meta, region.address - holder.address
     if not holder.unwritten.touches(offset + meta.low, offset + meta.high):
         return True
     ranges = _exact_ranges(offset, meta)
@@ -24,15 +24,26 @@ def is_written(region: Region) -> bool:
 
 def mark(region: Region, written: bool) -> None:
     """Note that every element has just been overwritten, with real values or with leftovers."""
-    address, meta, holder = region
+    holder = region.owner
     if not isinstance(holder, Holder) or (written and not holder.unwritten):
         return
-    offset = address - holder.address
+    meta, offset = region.meta, region.address - holder.address
     if not written:
         holder.unwritten.add(offset + meta.low, offset + meta.high)
+    elif meta.is_dense:
+        holder.unwritten.discard(offset + meta.low, offset + meta.high)
     elif holder.unwritten.touches(offset + meta.low, offset + meta.high):
         for start, end in _exact_ranges(offset, meta):
             holder.unwritten.discard(start, end)
+
+
+def pass_on(source: Region, target: Region) -> None:
+    """Note that the source has just been copied to the target."""
+    if isinstance(target.owner, Holder):
+        if getattr(source.owner, "unwritten", None):
+            mark(target, is_written(source))
+        elif target.owner.unwritten:
+            mark(target, True)
 
 
 def _exact_ranges(offset: int, meta: Meta) -> list[tuple[int, int]]:

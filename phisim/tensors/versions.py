@@ -25,10 +25,10 @@ class VersionCounter:
 
 def count_write(tensors: Sequence[Any]) -> None:
     """Tensors that share a counter are one write to it, so that each version goes up by one."""
-    by_counter = {tensor._counter: tensor for tensor in tensors}
-    for counter in by_counter:
+    for counter in {tensor._counter for tensor in tensors}:
         counter.writes += 1
     if recorder.active:
+        by_counter = {tensor._counter: tensor for tensor in tensors}
         names, counter_ids = tuple(map(_name, by_counter.values())), tuple(map(_id, by_counter))
         versions = tuple([counter.writes % _WRAPS_AT for counter in by_counter])
         recorder.emit(events.VersionChange, names, counter_ids, versions)

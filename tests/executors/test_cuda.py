@@ -113,7 +113,7 @@ def test_a_block_that_disagrees_with_the_plan_is_caught(emulated, monkeypatch):
         return table
 
     monkeypatch.setattr(applying, "_table", swapped)
-    monkeypatch.setattr(launches, "_prepare", launches._prepare.__wrapped__)  # Nothing is kept.
+    monkeypatch.setattr(launches, "_route", launches._route.__wrapped__)  # Nothing is kept.
     with ps.record(observe=True), pytest.raises(ps.PreconditionNotMet, match="Block 0 reports"):
         ps.l2_norms([ps.tensor(np.ones(16), emulated)], chunk_size=8)
 

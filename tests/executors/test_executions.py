@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import phisim as ps
 from phisim.executors import stepwise, threads
+from phisim.executors.numba.pieces import Pieces
 from tests.layouts import layouts, shapes
 
 
@@ -50,7 +51,7 @@ def test_stepwise_makes_one_call_for_each_block_with_its_launchs_table(monkeypat
 
 @pytest.mark.parametrize("observe", [False, True])
 def test_numba_merges_launches_says_so_and_is_observed_as_it_always_runs(monkeypatch, observe):
-    calls, xs = logged(monkeypatch, threads, "run"), [np.ones(2**18, "float32")] * 8
+    calls, xs = logged(monkeypatch, Pieces, "run"), [np.ones(2**18, "float32")] * 8
     monkeypatch.setattr(threads, "_wanted", 2)
     trace, event = recorded(lambda: ps.l2_norms(xs, max_tensors=1), ps.events.Apply, observe)
     assert (len(event.plan.launches), len(calls)) == (8, 1)
@@ -115,9 +116,19 @@ def test_joined_lists_give_the_stepwise_executors_bits(dtype):
     ps.validate(train("auto"), train("stepwise"), exact=True)
 
 
-def test_repeating_a_call_never_changes_its_executor():
-    dst, src = np.zeros((2, 2)), np.ones((2, 2))
-    trace, _ = recorded(lambda: [ps.copy(dst, src.T) for _ in range(2100)], ps.events.Copy)
+@pytest.mark.parametrize(
+    ("place", "strategy", "backend"),
+    [("sim", "auto", "auto"), ("cpu", "rows", "auto"), ("cpu", "auto", "stepwise")],
+)
+def test_repeating_a_call_that_is_to_be_watched_never_changes_its_executor(
+    place, strategy, backend
+):
+    dst, src = ps.empty((2, 2), "float64", place), ps.tensor(np.ones((2, 2)), place)
+    with ps.use_backend("cpu"):
+        ps.copy(dst, src.T)  # The compiled kernel is there for the taking.
+    with ps.use_backend(backend), ps.record() as trace:
+        for _ in range(2100):
+            ps.copy(dst, src.T, strategy)
     assert {event.backend for event in trace.of(ps.events.Copy)} == {"stepwise"}
 
 

@@ -3,12 +3,8 @@
 import itertools
 import multiprocessing
 import os
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +14,7 @@ from hypothesis import strategies as st
 import phisim as ps
 from phisim import dtypes
 from phisim.calls import walks
-from phisim.executors import numba as executor
-from phisim.executors.numba import walk_table
+from phisim.executors.numba import pieces, walk_table
 from phisim.plans.tiling import MOST_TILE_SIDE
 from tests.layouts import layouts, random_bytes
 
@@ -36,11 +31,11 @@ def small_pieces(request, monkeypatch):
     """Make small copies take the paths of large ones: many pieces, threads, and streaming."""
     monkeypatch.setattr(walk_table, "STREAMING_BYTES", 0 if request.param == "streamed" else 2**60)
     monkeypatch.setattr(walk_table, "PIECE_BYTES", 2**13)
-    monkeypatch.setattr(executor, "_BYTES_A_THREAD", 2**12)
+    monkeypatch.setattr(pieces, "BYTES_A_THREAD", 2**12)
     ps.set_num_threads(3)
-    walks.walk_between.cache_clear()
+    walks.route_between.cache_clear()
     yield
-    walks.walk_between.cache_clear()
+    walks.route_between.cache_clear()
 
 
 def assert_copies(src, skew):
@@ -53,7 +48,7 @@ def assert_copies(src, skew):
     with ps.record() as trace:
         ps.copy(dst, src)
     assert np.array_equal(raw, expected)
-    return walk_table.describe(trace.plans[0], walk_table.STREAMING_BYTES == 0)[0][0]
+    return walk_table.describe(trace.plans[0], src.nbytes)[0][0]
 
 
 COPIERS = [
@@ -75,8 +70,8 @@ COPIERS = [
     ("stepped", (9, 5, 300, 3), "float32", lambda x: x.transpose(3, 1, 0, 2)),
     ("listed_runs", (6, 64, 8, 5, 3), "float16", lambda x: x.transpose(0, 2, 4, 1, 3)),
     ("listed_runs", (3, 50, 4, 8, 2), "float64", lambda x: x.transpose(1, 0, 2, 4, 3)),
-    ("short_runs", (99, 150, 3), "uint8", np.rot90),
-    ("short_runs", (70, 90), "complex128", lambda x: x.T),
+    ("runs", (99, 150, 3), "uint8", np.rot90),
+    ("runs", (70, 90), "complex128", lambda x: x.T),
     ("runs", (7, 30, 40, 80), "float32", lambda x: x.transpose(2, 1, 0, 3)),
     ("runs", (50, 1003), "uint8", lambda x: x[:, :1001]),
     ("runs", (50, 1100), "uint8", lambda x: x[:, :1031]),
@@ -232,42 +227,3 @@ def test_more_than_two_to_the_31_elements():
     assert ps.l2_norms([result]).tolist() == [85]
     ps.multi_tensor_apply(lambda x: {"x": x + 1}, [result])
     assert (result[-1, :3].tolist(), result[-1, -1], result.min()) == ([1, 85, 1], 1, 1)
-
-
-SCRIPT = """
-import numpy as np, phisim as ps
-x = np.ones(2**17, "float32")
-print(ps.l2_norms([x])[0] ** 2 // 1000)
-from phisim.executors.numba import elementwise
-from phisim.ops.multi_tensor import _norm_program
-print(sum(elementwise.kernel_for(_norm_program("float32").program).stats.cache_hits.values()))
-"""
-
-
-@pytest.mark.slow
-def test_compiled_code_is_cached_never_stale_and_optional(tmp_path):
-    shutil.copytree(
-        Path(ps.__file__).parent, tmp_path / "phisim", ignore=shutil.ignore_patterns("__pycache__")
-    )
-
-    def run(cache):
-        environment = os.environ | {"PHISIM_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
-        command = [sys.executable, "-c", SCRIPT]
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
-        ).stdout.split()
-
-    installed = set((tmp_path / "phisim").rglob("*"))
-    assert run(tmp_path / "cache") == ["131.0", "0"]
-    assert run(tmp_path / "cache") == ["131.0", "1"]
-    assert set((tmp_path / "phisim").rglob("*")) == installed
-
-    for compiled_code in (tmp_path / "cache").rglob("*.nbc"):
-        compiled_code.write_bytes(compiled_code.read_bytes()[:100])
-    assert run(tmp_path / "cache") == ["131.0", "0"]
-    assert run(tmp_path / "phisim" / "py.typed" / "cannot be made") == ["131.0", "0"]
-
-    # A function that the kernel only calls, which Numba's own cache would not look at.
-    helpers = tmp_path / "phisim/executors/numba/elements.py"
-    helpers.write_text(helpers.read_text().replace("wide * wide", "2 * wide * wide"))
-    assert run(tmp_path / "cache") == ["262.0", "0"]

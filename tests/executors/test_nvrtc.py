@@ -93,13 +93,13 @@ def test_the_small_kernels_of_a_clipped_step(architecture):
 
 def built_in_programs(dtype, monkeypatch):
     """The programs that phisim's own calls really make."""
-    programs, prepare = {}, launches._prepare
+    programs, prepare = {}, launches._route
 
     def note(kernel, program, *rest):
         programs[program] = None
         return prepare(kernel, program, *rest)
 
-    monkeypatch.setattr(launches, "_prepare", note)
+    monkeypatch.setattr(launches, "_route", note)
     x, g = ([ps.tensor([1], dtype=dtype)] for _ in range(2))
     ps.l2_norms(x)
     ps.multi_tensor_apply(lambda x, y: {"y": 3 * x + y}, x, g)

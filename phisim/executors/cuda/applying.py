@@ -26,6 +26,7 @@ PARAMETER_LIMIT = 4096
 class Apply:
     def __init__(self, job: Job) -> None:
         self.program, self.plan, self.place = job.program, job.plan, job.place
+        self.rows_of = job.rows_of
         self.capacity = capacity_for(job.plan.max_tensors, job.plan.max_chunks)
         kind = sources.table_dtype(*self.capacity)
         self.tables = [_table(launch, kind) for launch in job.plan.launches]
@@ -44,13 +45,13 @@ class Apply:
     def execution(self) -> Execution:
         return Execution("cuda", len(self.tables), 1, False, True, "a grid for each table")
 
-    def run(self, addresses: Array, scalars: Sequence[Any], observe: bool) -> Outcome:
+    def run(self, addresses: bytes, scalars: Sequence[Any], observe: bool) -> Outcome:
         """After the program's scalars comes one more. If it is false, no element is touched."""
         plan, queue = self.plan, current_gpu_queue(self.place)
         assert queue is not None
         kernel = _compiled(queue.card, self.program, *self.capacity)
         constants = self.kept_constants.on(queue, self.constants)
-        pointers, use = self._tensors(addresses, constants[0])
+        pointers, use = self._tensors(self.rows_of(addresses), constants[0])
         tensors = self.kept_tensors.on(queue, pointers)
         sent = sending.send(queue, scalars, len(plan.lengths), self.kept_scalars)
 

@@ -1,32 +1,13 @@
 """The compiled copy kernel: threads take pieces of the walks, and a copier copies each tile."""
 
-from functools import cache
 from typing import Any
 
-from numba import from_dtype, int64, void
-
-from phisim.executors.numba import work_stealing
-from phisim.executors.numba.intrinsics import stack_space
-from phisim.executors.numba.jit import Kernel, compile_kernel, helper
+from phisim.executors.numba.intrinsics import record_reader, stack_space
+from phisim.executors.numba.jit import helper
 from phisim.executors.numba.odometer import SCRATCH_BYTES, forget_lists, loops_of, offset_of
-from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP, WALK, Copier
+from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP, WALK
 
-_SIGNATURE = void(int64[::1], int64, from_dtype(WALK)[::1], int64[::1], int64, int64[::1])
-_SOURCE = """\
-from phisim.executors.numba import copying, tile_copiers
-
-copy_walks = copying.with_copier(tile_copiers.{name}{arguments})
-
-
-def kernel(progress, worker, walks, first_piece, dst, sources):
-    copy_walks(progress, worker, walks, first_piece, dst, sources)
-"""
-scratch_space = stack_space(SCRATCH_BYTES)
-
-
-@cache
-def kernel_for(copier: Copier) -> Kernel:
-    return compile_kernel(_SOURCE.format(name=copier[0], arguments=copier[1:]), _SIGNATURE)
+scratch_space, walk_at, _WALK_BYTES = stack_space(SCRATCH_BYTES), record_reader(WALK), WALK.itemsize
 
 
 @helper
@@ -64,26 +45,27 @@ def with_copier(copier: Any) -> Any:
             corner = next_corner
 
     @helper
-    def copy_walks(
-        progress: Any, worker: int, walks: Any, first_piece: Any, dst: int, sources: Any
-    ) -> None:
-        if not work_stealing.join(progress, worker):
-            return
-        scratch, total = scratch_space(), first_piece[len(walks)]
-        forget_lists(scratch)
-        number = finished = 0
-        while True:
-            first, end = work_stealing.claim(progress, worker, total)
-            if first == end:
-                break
-            for piece in range(first, end):
-                while not first_piece[number] <= piece < first_piece[number + 1]:
-                    number += 1 if piece > first_piece[number] else -1
-                    forget_lists(scratch)
-                walk = walks[number]
-                src = sources[number] + walk.src
-                copy_piece(walk, piece - first_piece[number], dst + walk.dst, src, scratch)
-            finished += end - first
-        work_stealing.leave(progress, worker, finished, total)
+    def copy_walks(arguments: Any, share: Any) -> None:
+        """The arguments are the table, its length, the destination, and then all the sources."""
+        table, dst, first, end = arguments[0], arguments[2], share[0], share[1]
+        number, scratch = _walk_with(first, table, arguments[1]), scratch_space()
+        while first < end:
+            walk = walk_at(table + number * _WALK_BYTES)
+            src, stop = arguments[3 + walk.source] + walk.src, min(walk.end_piece, end)
+            forget_lists(scratch)
+            for piece in range(first, stop):
+                copy_piece(walk, piece - walk.first_piece, dst + walk.dst, src, scratch)
+            number, first = number + 1, stop
 
     return copy_walks
+
+
+@helper
+def _walk_with(piece: int, table: int, count: int) -> int:
+    """Which walk has this piece, by binary search."""
+    low, high = 0, count - 1
+    while low < high:
+        middle = (low + high) >> 1
+        is_later = walk_at(table + middle * _WALK_BYTES).end_piece <= piece
+        low, high = (middle + 1, high) if is_later else (low, middle)
+    return low

@@ -1,11 +1,10 @@
-"""What generated elementwise kernels call: 16-bit floats, strided tensors and norms."""
+"""What generated elementwise kernels call: 16-bit floats and strided tensors."""
 
 from typing import Any
 
 import numpy as np
 
-from phisim.executors import norms
-from phisim.executors.numba.intrinsics import bits_of, float_from_bits
+from phisim.executors.numba.intrinsics import bits_of, float_from_bits, int64_at
 from phisim.executors.numba.jit import helper, shared_helper
 from phisim.executors.numba.memcpy import copy_runs
 
@@ -54,9 +53,10 @@ def to_float16(value: Any) -> Any:
 
 @shared_helper
 def exchange(
-    layout: Any, tensor: int, buffer: int, start: int, count: int, itemsize: int, into_buffer: bool
+    axes: int, tensor: int, buffer: int, start: int, count: int, itemsize: int, into_buffer: bool
 ) -> None:
     """Copy elements `start` to `start + count` of a strided tensor into a buffer, or back."""
+    layout = int64_at(axes)
     rank = layout[0]
     inner_size, inner_stride = layout[2 * rank - 1], layout[2 * rank]
     while count:
@@ -71,42 +71,3 @@ def exchange(
         else:
             copy_runs(address, buffer, runs, inner_stride, itemsize, run, False)
         buffer, start, count = buffer + stretch * itemsize, start + stretch, count - stretch
-
-
-# Sums of squares, in the order that norms.py lays down. No float32 is huge or tiny.
-
-
-@helper
-def lanes_for(elements: int) -> int:
-    """How many lanes a block uses, in whole rows."""
-    return min(-(-elements // norms.COLUMNS) * norms.COLUMNS, norms.LANES)
-
-
-@helper
-def clear(lanes: Any, count: int) -> None:
-    for lane in range(count):
-        lanes[lane] = 0.0
-
-
-@helper
-def add_square_float32(ordinary: Any, lane: int, value: Any) -> None:
-    wide = np.float64(value)
-    ordinary[lane] += wide * wide
-
-
-@helper
-def add_square_float64(huge: Any, ordinary: Any, tiny: Any, lane: int, value: Any) -> None:
-    is_huge, is_tiny = abs(value) > norms.EDGE, abs(value) < 1 / norms.EDGE
-    huge[lane] += np.square((value if is_huge else 0.0) / norms.SCALE)
-    ordinary[lane] += np.square(0.0 if is_huge | is_tiny else value)
-    tiny[lane] += np.square((value if is_tiny else 0.0) * norms.SCALE)
-
-
-@helper
-def total_of(lanes: Any, count: int) -> Any:
-    for lane in range(norms.COLUMNS, count):  # Running totals, down all the columns at once.
-        lanes[lane] += lanes[lane - norms.COLUMNS]
-    total = 0.0
-    for lane in range(count - norms.COLUMNS, count):
-        total += lanes[lane]
-    return total

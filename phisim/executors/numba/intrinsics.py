@@ -4,20 +4,15 @@ LLVM turns a vector of any width into what the processor has, so none of this ne
 Addresses are plain int64.
 """
 
-import ctypes
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-# C11's timespec_get. Kernels are cached on disk, so its address is passed to them on each call.
-_clock = ctypes.cdll.ucrtbase._timespec64_get if os.name == "nt" else ctypes.CDLL(None).timespec_get
-CLOCK = ctypes.cast(_clock, ctypes.c_void_p).value
 
 
 def instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -101,12 +96,61 @@ def pointer_to(_: Any, kind: Any, address: Any) -> Any:
     return types.CPointer(kind.dtype)(kind, types.int64), generate
 
 
-@instruction(types.void, types.int64)
-def prefetch(builder: Any, address: Any) -> None:
+@instruction(types.CPointer(types.int64), types.int64)
+def int64_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, I64.as_pointer())
+
+
+@instruction(types.int64, types.CPointer(types.int64))
+def address_of(builder: Any, pointer: Any) -> Any:
+    return builder.ptrtoint(pointer, I64)
+
+
+def record_reader(dtype: Any) -> Any:
+    """`read(address)` is the record of this dtype that lies there. Nothing is copied."""
+
+    @instruction(from_dtype(dtype), types.int64)
+    def build(builder: Any, address: Any) -> Any:
+        return builder.inttoptr(address, ir.ArrayType(I8, dtype.itemsize).as_pointer())
+
+    return build
+
+
+@instruction(types.void, types.int64, types.int64, types.int64)
+def call_kernel(builder: Any, kernel: Any, arguments: Any, share: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [I64, I64])
+    builder.call(builder.inttoptr(kernel, signature.as_pointer()), [arguments, share])
+
+
+def loop_caller(operand_count: int, itemsize: int) -> Any:
+    """`call(loop, address, step, count)` runs one of numpy_loops.py on `count` elements.
+
+    Its inputs and then its result lie `step` bytes apart.
+    """
+
+    @instruction(types.void, types.int64, types.int64, types.int64, types.int64)
+    def build(builder: Any, loop: Any, address: Any, step: Any, count: Any) -> None:
+        def array_of(values: list[Any]) -> Any:
+            array = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, values))
+            return builder.ptrtoint(array, I64)
+
+        code, context, data = (load(builder, builder.add(loop, I64(n)), I64) for n in (0, 8, 16))
+        operands = [builder.add(address, builder.mul(step, I64(k))) for k in range(operand_count)]
+        arrays = map(array_of, (operands, [count], [I64(itemsize)] * operand_count))
+        function = builder.inttoptr(code, ir.FunctionType(I32, [I64] * 5).as_pointer())
+        builder.call(function, [context, *arrays, data])
+
+    return build
+
+
+def fetch(builder: Any, address: Any) -> None:
     """Start fetching a cache line. A bad address is harmless."""
     signature = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
     builder.call(function, [builder.inttoptr(address, I8.as_pointer()), I32(0), I32(3), I32(1)])
+
+
+prefetch = instruction(types.void, types.int64)(fetch)
 
 
 @instruction(types.int64, types.int64, types.int64)
@@ -117,7 +161,7 @@ def atomic_add(builder: Any, address: Any, amount: Any) -> Any:
 
 @instruction(types.int64, types.int64)
 def atomic_read(builder: Any, address: Any) -> Any:
-    return builder.load_atomic(builder.inttoptr(address, I64.as_pointer()), "acquire", 8)
+    return builder.load_atomic(builder.inttoptr(address, I64.as_pointer()), "seq_cst", 8)
 
 
 @intrinsic

@@ -1,36 +1,20 @@
-"""Compiling a kernel's source with Numba, once for each machine.
+"""Compiling a kernel's source with Numba, into machine code that runs without Numba.
 
-Numba caches a function beside its file, and does not notice when something that it calls changes.
-So each kernel is a small generated file in the user's cache folder, named by a hash of its own text
-and of this package's. An edit gives a new name, and nothing is written where phisim is installed.
+Run as a program, it compiles the source on its input into the cache. See library.py.
 """
 
-import hashlib
-import inspect
-import os
-import pickle
 import sys
-import types
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
-from numba.misc.appdirs import user_cache_dir
+from llvmlite import binding
 
-from phisim._support import files
-from phisim._support.fork_safe_lock import fork_safe_lock
-from phisim._support.interrupts import uninterrupted
-from phisim.errors import Error
-from phisim.executors import norms
-from phisim.plans import tiling
+from phisim.executors.numba import library
 
-Kernel = Callable[..., None]
 # Division by zero gives infinity, as in NumPy. Checking for it would also stop vectorisation.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
-_lock = fork_safe_lock()
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -43,27 +27,27 @@ def shared_helper(function: Callable[..., Any]) -> Any:
     return numba.njit(function, **_HELPER_OPTIONS)
 
 
-@cache
-def _package_text() -> bytes:
-    """Everything that a kernel calls, or takes a constant from."""
-    paths = sorted(Path(__file__).parent.glob("*.py"))
-    paths += [Path(inspect.getfile(module)) for module in (norms, tiling)]
-    return b"".join(path.read_bytes() for path in paths)
+def machine_code(source: str) -> bytes:
+    """An object file, in which `library.ENTRY` is the function called `kernel` in this source."""
+    names: dict[str, Any] = {"__name__": "phisim_kernel"}
+    exec(source, names)
+    compiled = numba.cfunc("void(CPointer(int64), CPointer(int64))", **_OPTIONS)(names["kernel"])
+    module = binding.parse_assembly(compiled.inspect_llvm())
+    for function in module.functions:
+        if function.name == compiled.native_name:
+            function.name = library.ENTRY
+        elif not function.is_declaration:
+            function.linkage = "internal"
+    # No kernel raises. Now LLVM can see that, and drop the calls into Numba that would report it.
+    passes, machine = binding.create_new_module_pass_manager(), library.target_machine()
+    passes.add_ipsccp_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
+    needs = [each.name for each in module.functions if each.is_declaration]
+    assert not any(name.startswith(("numba", "NRT")) for name in needs), needs
+    return bytes(machine.emit_object(module))
 
 
-def compile_kernel(source: str, signature: Any) -> Kernel:
-    """The function called `kernel` in this source."""
-    name = "phisim_kernel_" + hashlib.sha256(_package_text() + source.encode()).hexdigest()[:24]
-    path = Path(os.environ.get("PHISIM_CACHE_DIR") or user_cache_dir("phisim")) / f"{name}.py"
-    with uninterrupted(), _lock:
-        module = sys.modules.setdefault(name, types.ModuleType(name))
-        exec(compile(source, str(path), "exec"), vars(module))
-        try:
-            if not path.exists():
-                with files.writing(path, make_folders=True) as stream:
-                    stream.write(source.encode())
-            kernel: Kernel = numba.njit(signature, cache=True, **_OPTIONS)(module.kernel)
-        except (Error, OSError, RuntimeError, EOFError, pickle.UnpicklingError):
-            # The cache is only a shortcut. It may be read-only, full or damaged.
-            kernel = numba.njit(signature, **_OPTIONS)(module.kernel)
-    return kernel
+if __name__ == "__main__":
+    library.compile_and_keep(sys.stdin.read())

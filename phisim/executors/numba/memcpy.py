@@ -1,5 +1,7 @@
 """Copying runs of any length, through the cache or round it."""
 
+from typing import Any
+
 from phisim.executors.numba.intrinsics import memcpy, prefetch, streaming_move
 from phisim.executors.numba.jit import helper, shared_helper
 
@@ -30,24 +32,37 @@ def copy_bytes(dst: int, src: int, nbytes: int, streams: bool) -> None:
 
 
 @helper
-def copy_short_runs(dst: int, src: int, count: int, dst_step: int, src_step: int, run: int) -> None:
-    """If `run` is a constant, each memcpy compiles to a few moves, with no call and no test."""
-    for k in range(count):
-        memcpy(dst + k * dst_step, src + k * src_step, run)
+def copy_short_runs(dst: int, src: int, count: int, steps: Any, run: int, move: int) -> None:
+    """Each run is one move of a constant size, or two that overlap. That needs no call."""
+    dst_step, src_step = steps
+    if run == move:
+        for k in range(count):
+            memcpy(dst + k * dst_step, src + k * src_step, move)
+    else:
+        for k in range(count):
+            memcpy(dst + k * dst_step, src + k * src_step, move)
+            memcpy(dst + k * dst_step + run - move, src + k * src_step + run - move, move)
 
 
 @shared_helper
 def copy_runs(
     dst: int, src: int, count: int, dst_step: int, src_step: int, run: int, streams: bool
 ) -> None:
-    if run == 4:
-        copy_short_runs(dst, src, count, dst_step, src_step, 4)
-    elif run == 8:
-        copy_short_runs(dst, src, count, dst_step, src_step, 8)
-    elif run == 2:
-        copy_short_runs(dst, src, count, dst_step, src_step, 2)
-    elif run == 1:
-        copy_short_runs(dst, src, count, dst_step, src_step, 1)
+    steps = dst_step, src_step
+    if run < 2:
+        copy_short_runs(dst, src, count, steps, 1, 1)
+    elif run < 4:
+        copy_short_runs(dst, src, count, steps, run, 2)
+    elif run < 8:
+        copy_short_runs(dst, src, count, steps, run, 4)
+    elif run < 16:
+        copy_short_runs(dst, src, count, steps, run, 8)
+    elif run < 32:
+        copy_short_runs(dst, src, count, steps, run, 16)
+    elif run < 64:
+        copy_short_runs(dst, src, count, steps, run, 32)
+    elif run <= 128 and not streams:
+        copy_short_runs(dst, src, count, steps, run, 64)
     else:
         for k in range(count):
             if streams and run > 256:  # Start on a later run before this one ends.

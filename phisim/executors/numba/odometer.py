@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
-from phisim.executors.numba.intrinsics import pointer_to
+from phisim.executors.numba.intrinsics import int64_at
 from phisim.executors.numba.jit import helper, shared_helper
 from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP, TRIPS
 from phisim.plans.tiling import MOST_TILE_SIDE
@@ -16,11 +14,6 @@ _SIDE = MOST_TILE_SIDE + 192
 ROW_DST, ROW_SRC, COLUMN_SRC, _LISTED = (8 * _SIDE * k for k in range(4))
 STAGED_ROWS, STAGE = _LISTED + 64, _LISTED + 256
 SCRATCH_BYTES = STAGE + 16 * _SIDE
-
-
-@helper
-def int64_at(address: int) -> Any:
-    return pointer_to(np.int64, address)  # type: ignore[call-arg]
 
 
 @helper

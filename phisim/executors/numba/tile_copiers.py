@@ -9,7 +9,7 @@ whole lines round the cache.
 from typing import Any
 
 from phisim.executors.numba import shuffles
-from phisim.executors.numba.intrinsics import memcpy, prefetch
+from phisim.executors.numba.intrinsics import int64_at, memcpy, prefetch
 from phisim.executors.numba.jit import helper
 from phisim.executors.numba.memcpy import copy_bytes, copy_runs
 from phisim.executors.numba.odometer import (
@@ -18,7 +18,6 @@ from phisim.executors.numba.odometer import (
     ROW_SRC,
     STAGE,
     STAGED_ROWS,
-    int64_at,
     list_columns,
     list_rows,
     loops_of,
@@ -42,7 +41,7 @@ def runs() -> Any:
         # Streaming needs whole lines: long runs, or short ones that follow each other.
         streams = walk.streams != 0 and (run * width if dst_step == run else run) >= 512
         dst += left * dst_step
-        if walk.loop_count - walk.first_row == 2 and (run < 64 or width > 64):
+        if walk.loop_count - walk.first_row == 2 and (run <= 256 or width > 64):
             row_src, row_dst = steps_of(walk, walk.first_row)
             for row in range(top, bottom):
                 start = src + row * row_src + left * src_step
@@ -67,24 +66,8 @@ def runs() -> Any:
     return copier
 
 
-def short_runs(run: int) -> Any:
-    """Knowing the length of a short run makes it a few moves, with no loop and no test."""
-
-    @helper
-    def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
-        top, bottom, left, right = tile
-        row_src, row_dst = steps_of(walk, walk.first_row)
-        src_step, dst_step = steps_of(walk, walk.first_column)
-        for row in range(top, bottom):
-            to, start = dst + row * row_dst, src + row * row_src
-            for column in range(left, right):
-                memcpy(to + column * dst_step, start + column * src_step, run)
-
-    return copier
-
-
 def listed_runs(run: int) -> Any:
-    """Short runs again, where several loops count the rows or the columns."""
+    """Short runs of a known length, where several loops count the rows or the columns."""
 
     @helper
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:

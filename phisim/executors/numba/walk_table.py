@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from phisim.dtypes import Array
 from phisim.mechanisms.strided_memcpy import Loop
 from phisim.plans.geometry import ceil_div
 from phisim.plans.tiling import CACHE_LINE, MOST_TILE_SIDE, Tile
@@ -18,6 +19,7 @@ from phisim.plans.walk import Walk
 _MOST_LOOPS = 11
 WALK = np.dtype(
     [
+        *((name, "i8") for name in ("source", "first_piece", "end_piece")),
         *((name, "i8") for name in ("src", "dst", "run", "streams", "tiles", "tiles_a_piece")),
         *((name, "i8") for name in ("rows", "columns", "height", "width")),
         # Loops before first_row count planes, and those from first_column on count columns.
@@ -28,7 +30,7 @@ WALK = np.dtype(
 )
 TRIPS, SRC_STEP, DST_STEP = range(3)
 
-PIECE_BYTES = 2**17
+_SMALLEST_PIECE, PIECE_BYTES = 2**15, 2**17
 # A destination this large would only push everything else out of the cache.
 STREAMING_BYTES = 20 * 2**20
 _WORTH_A_COPIER = 2**13
@@ -39,16 +41,29 @@ _ONCE = Loop(1, 0, 0)
 Copier = tuple[Any, ...]  # A function of tile_copiers.py, by name, and its arguments.
 
 
-def describe(walk: Walk, streams: bool) -> tuple[Copier, tuple[int, ...]]:
-    """The copier for this walk, and the numbers in its record."""
+def table_of(records: dict[int, tuple[int, ...]]) -> tuple[Array, int]:
+    """The records, which are given by their sources' positions, and their total of pieces."""
+    rows = [(position, 0, 0, *record) for position, record in records.items()]
+    table = np.array(rows, np.int64).view(WALK).ravel()
+    pieces = -(-table["tiles"] // table["tiles_a_piece"])
+    table["end_piece"] = pieces.cumsum()
+    table["first_piece"] = table["end_piece"] - pieces
+    return table, int(pieces.sum())
+
+
+def describe(walk: Walk, whole_job: int) -> tuple[Copier, tuple[int, ...]]:
+    """The copier for one walk of a job of so many bytes, and the numbers in its record."""
+    streams = whole_job >= STREAMING_BYTES
+    # A mid-sized job still needs several pieces for each thread.
+    piece_bytes = min(max(1 << whole_job.bit_length() >> 4, _SMALLEST_PIECE), PIECE_BYTES)
     loops, run, tile = (_ONCE,) * (2 - len(walk.loops)) + walk.loops, walk.run_bytes, walk.tile
-    if run > PIECE_BYTES and tile is None:  # Threads share a very long run, as columns of one byte.
+    if run > piece_bytes and tile is None:  # Threads share a very long run, as columns of one byte.
         copier: Copier = ("stretches",)
-        loops, run, tile = (*loops, Loop(run, 1, 1)), 1, Tile(1, PIECE_BYTES, 1, 1)
+        loops, run, tile = (*loops, Loop(run, 1, 1)), 1, Tile(1, piece_bytes, 1, 1)
     else:
         if tile is None:
-            width = min(loops[-1].trips, PIECE_BYTES // run)
-            tile = Tile(min(loops[-2].trips, PIECE_BYTES // (run * width)), width, 1, 1)
+            width = min(loops[-1].trips, piece_bytes // run)
+            tile = Tile(min(loops[-2].trips, piece_bytes // (run * width)), width, 1, 1)
         elif walk.nbytes >= _WORTH_A_COPIER:
             loops, tile = _regrouped(loops, tile, run)
         copier = _copier_for(walk, loops, tile, streams)
@@ -58,10 +73,10 @@ def describe(walk: Walk, streams: bool) -> tuple[Copier, tuple[int, ...]]:
     rows, columns = tile.matrix(loops)
     height, width = tile.rows, tile.columns
     if copier[0] == "interleaved":  # Its tiles span all columns, so taller ones keep the order.
-        height = max(height, PIECE_BYTES // (run * width))
+        height = max(height, piece_bytes // (run * width))
     planes = math.prod(loop.trips for loop in loops[:first_row])
     tiles = planes * ceil_div(rows, height) * ceil_div(columns, width)
-    tiles_a_piece = max(PIECE_BYTES // (min(height, rows) * width * run), 1)
+    tiles_a_piece = max(piece_bytes // (min(height, rows) * width * run), 1)
     header = (*walk.first_run(0, 0), run, streams, tiles, tiles_a_piece)
     matrix = (rows, columns, height, width, first_row, first_column, len(loops))
     unused = (0, 0, 0) * (_MOST_LOOPS - len(loops))
@@ -96,8 +111,8 @@ def _copier_for(walk: Walk, loops: tuple[Loop, ...], tile: Tile, streams: bool) 
         return ("runs",)
     run, row, column = walk.run_bytes, loops[-tile.column_loops - 1], loops[-1]
     longest_short_run = CACHE_LINE - 1 if streams else 4 * CACHE_LINE
-    short = "short_runs" if tile.row_loops == tile.column_loops == 1 else "listed_runs"
-    one_by_one = (short, run) if run <= longest_short_run else ("runs",)
+    is_listed = run <= longest_short_run and tile.row_loops + tile.column_loops > 2
+    one_by_one = ("listed_runs", run) if is_listed else ("runs",)
     if run not in (1, 2, 4, 8) or column.dst_step != run:
         return one_by_one
     rows, columns = tile.matrix(loops)

@@ -1,30 +1,38 @@
 """What phisim needs to know about a library's arrays."""
 
-from collections.abc import Callable, Hashable, Sequence
+import struct
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numpy as np
-
 from phisim import dtypes
-from phisim.dtypes import Array
 from phisim.errors import InvalidArgument
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape, checked_shape
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.meta import Meta, Metas, Region, meta_of, metas_of
 
-# The regions of a list: their addresses, their metas and their owners.
-Columns = tuple[Array, Metas, Sequence[object]]
-FEW = 8  # A shorter list is read faster one array at a time.
+# The regions of a list: their packed addresses, their metas, their owners, and those owners that
+# are phisim's own holders.
+type Columns = tuple[bytes, Metas, Sequence[object], Collection[Holder]]
 # A holder keeps its root buffer alive, so the id in a key cannot be reused while the entry exists.
 _holders: WeakValueDictionary[Hashable, Holder] = WeakValueDictionary()
 
 
+def packed(addresses: Sequence[int]) -> bytes:
+    """As int64s, which a kernel can read and a cache can take as its key."""
+    return struct.pack(f"{len(addresses)}q", *addresses)
+
+
 def as_columns(regions: Sequence[Region]) -> Columns:
-    addresses, metas, owners = zip(*regions, strict=True) if regions else ((), (), ())
-    return np.array(addresses, np.int64), metas_of(metas), owners
+    owners = [region.owner for region in regions]
+    return (
+        packed([region.address for region in regions]),
+        metas_of(tuple([region.meta for region in regions])),
+        owners,
+        [owner for owner in owners if isinstance(owner, Holder)],
+    )
 
 
 class Adapter:
@@ -42,6 +50,9 @@ class Adapter:
 
     def note_writes(self, arrays: Sequence[Any]) -> None:
         """Tell the library that the arrays were written behind its back."""
+
+    def note_write(self, array: Any) -> None:
+        self.note_writes((array,))
 
     def wrap(self, array: Any, name: str | None) -> DenseTensor:
         (address, meta, _), holder = self.region(array), self.holder(array)

@@ -2,24 +2,25 @@
 
 import copy
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 from phisim.memory.holder import Holder
 from phisim.tensors import host_copies
-from phisim.tensors.adapters.base import Adapter, Columns, as_columns
+from phisim.tensors.adapters.base import Adapter, Columns, packed
 from phisim.tensors.dense import DenseTensor
+from phisim.tensors.meta import metas_of
 from phisim.tensors.versions import count_write
-
-_region = attrgetter("_region")
+from phisim.trace import recorder
 
 
 class DenseAdapter(Adapter):
     region = staticmethod(DenseTensor.region)  # type: ignore[assignment]
 
     def columns(self, arrays: list[Any]) -> Columns:
-        regions = list(map(_region, arrays))  # Each keeps its own until it next changes.
-        return as_columns(regions) if all(regions) else super().columns(arrays)
+        regions = [x._region or x.region() for x in arrays]  # Each keeps its own until it changes.
+        holders = [region.owner for region in regions]
+        addresses = packed([region.address for region in regions])
+        return addresses, metas_of(tuple([region.meta for region in regions])), holders, holders
 
     def holder(self, array: DenseTensor) -> Holder:
         return array._allocated_holder()
@@ -31,9 +32,18 @@ class DenseAdapter(Adapter):
         twin.name = name
         return twin
 
+    def note_write(self, array: DenseTensor) -> None:
+        if recorder.active or array._region is None or host_copies.watched():
+            self.note_writes((array,))
+        else:
+            array._counter.writes += 1
+
     def note_writes(self, arrays: Sequence[Any]) -> None:
-        host_copies.note_writes(map(DenseTensor.region, arrays))
+        if host_copies.watched():
+            host_copies.note_writes(map(DenseTensor.region, arrays))
         count_write(arrays)
-        if not all(map(_region, arrays)):  # Only a holder that can move has versions of its own.
-            for holder in {tensor._holder for tensor in arrays} - {None}:
-                holder.note_write()
+        for tensor in arrays:
+            if tensor._region is None:  # Only a holder that can move has versions of its own.
+                for holder in {each._holder for each in arrays} - {None}:
+                    holder.note_write()
+                break

@@ -1,9 +1,7 @@
 """NumPy arrays."""
 
 import sys
-from ctypes import c_size_t
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,17 +13,13 @@ from phisim.errors import InvalidArgument, OutOfRange
 from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.memory.device import as_device
 from phisim.memory.holder import Holder
-from phisim.memory.sources import array_at
+from phisim.memory.sources import address_of
 from phisim.plans.geometry import Shape, checked_shape
-from phisim.tensors.adapters.base import FEW, Adapter, Columns, shared_holder
+from phisim.tensors.adapters.base import Adapter, Columns, packed, shared_holder
+from phisim.tensors.adapters.numpy_lists import seen_before
 from phisim.tensors.meta import Meta, Region, meta_of, metas_of
 
 _ALIGNED, _WRITEABLE, _WARN_ON_WRITE = 0x100, 0x400, 1 << 31
-# In NumPy's C interface the data pointer follows the object's header. Reading it there takes a
-# twentieth of the time of `array.ctypes.data`, which matters for thousands of small arrays.
-_DATA_FIELD = object.__basicsize__
-_META_FIELDS = tuple(map(attrgetter, ("shape", "strides", "dtype", "flags.num")))
-_base = attrgetter("base")
 
 
 class NumPyAdapter(Adapter):
@@ -33,8 +27,7 @@ class NumPyAdapter(Adapter):
         if type(array) is not np.ndarray:
             refuse_masked(array)
         meta = _meta(array.shape, array.strides, array.dtype, array.flags.num)
-        address = c_size_t.from_address(id(array) + _DATA_FIELD).value
-        base = array.base
+        address, base = address_of(array), array.base
         # NumPy keeps its own views inside their buffer. Only `as_strided` and its like can leave
         # it, and they put a stand-in object into the chain of bases.
         if base is not None and getattr(base, "base", None) is not None and meta.numel:
@@ -49,18 +42,21 @@ class NumPyAdapter(Adapter):
         return Region(address, meta, array)
 
     def columns(self, arrays: list[Any]) -> Columns:
-        if len(arrays) < FEW:
-            return super().columns(arrays)
-        bases = [base for base in map(_base, arrays) if base is not None]
+        seen = seen_before(tuple(map(id, arrays)))
+        if known := seen.if_unchanged():
+            return known[0], known[1], arrays, ()
+        bases = [array.base for array in arrays if array.base is not None]
         if set(map(type, arrays)) != {np.ndarray} or any(
-            getattr(b, "base", None) is not None for b in bases
+            getattr(base, "base", None) is not None for base in bases
         ):
             return super().columns(arrays)
-        metas = tuple(map(_meta, *(map(field, arrays) for field in _META_FIELDS)))
-        fields = np.fromiter(map(id, arrays), np.int64, len(arrays)) + _DATA_FIELD
-        first = int(fields.min())
-        words = array_at(first, (int(fields.max()) - first + 1,), np.dtype(np.uintp), (1,))
-        return words[fields - first].astype(np.int64), metas_of(metas), arrays
+        metas = metas_of(tuple([_meta(a.shape, a.strides, a.dtype, a.flags.num) for a in arrays]))
+        addresses = packed([address_of(array) for array in arrays])
+        seen.remember(arrays, bases, (addresses, metas))
+        return addresses, metas, arrays, ()
+
+    def note_write(self, array: Array) -> None:
+        pass  # NumPy keeps no versions.
 
     def holder(self, array: Array) -> Holder:
         read_only = _is_read_only(array.flags.num)

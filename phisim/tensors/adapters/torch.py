@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
-
-import numpy as np
 
 from phisim import dtypes
 from phisim.errors import InvalidArgument, PreconditionNotMet
@@ -16,65 +14,64 @@ from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape
 from phisim.tensors.adapters.base import (
-    FEW,
     Adapter,
     Columns,
     aligned_region,
     framework_meta,
+    packed,
     shared_holder,
 )
-from phisim.tensors.meta import Meta, Region, metas_of
+from phisim.tensors.meta import Meta, Metas, Region, metas_of
+
+_shape, _dtype, _device, _is_cpu = map(attrgetter, ("shape", "dtype", "device", "is_cpu"))
 
 
 class TorchAdapter(Adapter):
     def region(self, array: Any) -> Region:
         try:
-            meta = _meta(array.shape, array.stride(), array.dtype, array.device)
+            device = "cpu" if array.is_cpu else array.device
+            meta = _meta(array.shape, array.stride(), array.dtype, device)
             storage = array.untyped_storage()
-            if storage.device.type == "meta":  # The tensor itself may name any device.
+            # A subclass itself may name any device.
+            if type(array) not in _plain_types() and storage.device.type == "meta":
                 raise RuntimeError("it is a fake tensor, which has only a shape")
-            address = array.data_ptr()
-            room = storage.data_ptr() + storage.nbytes() - address
+            address, start = array.data_ptr(), storage.data_ptr()
         except RuntimeError as error:
             raise InvalidArgument(
                 f"This PyTorch tensor has no plain strided memory: {error}"
             ) from None
-        if array.is_neg() or array.is_conj():
+        if array.is_neg() or (meta.dtype in dtypes.COMPLEX and array.is_conj()):
             raise InvalidArgument(
                 "This PyTorch tensor is lazily negated or conjugated, so its memory does not hold "
                 "its values. Call resolve_neg() or resolve_conj() on it."
             )
-        if meta.numel and (meta.high > room or not storage.data_ptr()):
+        if not _fits(meta, address, start, storage.nbytes()):
             raise PreconditionNotMet(
                 "This PyTorch tensor's storage has been shrunk or freed, or never had any memory."
             )
         return aligned_region(address, meta, storage)
 
     def columns(self, arrays: list[Any]) -> Columns:
-        torch, count = sys.modules["torch"], len(arrays)
-        tensor, storage = torch.Tensor, torch.UntypedStorage
-        if count < FEW or not set(map(type, arrays)) <= {tensor, torch.nn.Parameter}:
+        """`region`'s questions, each put to the whole list. The answers seldom change."""
+        if not _plain_types().issuperset(map(type, arrays)):
             return super().columns(arrays)  # A subclass may have no memory of its own.
+        torch = sys.modules["torch"]
+        tensor, storage = torch.Tensor, torch.UntypedStorage
         try:
-            shapes, types = map(attrgetter("shape"), arrays), map(attrgetter("dtype"), arrays)
-            on_cpu = all(map(attrgetter("is_cpu"), arrays))
-            devices = repeat("cpu") if on_cpu else map(attrgetter("device"), arrays)
-            metas = metas_of(tuple(map(_meta, shapes, map(tensor.stride, arrays), types, devices)))
-            addresses = np.fromiter(map(tensor.data_ptr, arrays), np.int64, count)
+            devices = None if all(map(_is_cpu, arrays)) else tuple(map(_device, arrays))
+            shapes, strides = tuple(map(_shape, arrays)), tuple(map(tensor.stride, arrays))
+            metas, is_complex = _metas(shapes, strides, tuple(map(_dtype, arrays)), devices)
             storages = list(map(tensor.untyped_storage, arrays))
-            starts = np.fromiter(map(storage.data_ptr, storages), np.int64, count)
-            ends = starts + np.fromiter(map(storage.nbytes, storages), np.int64, count)
+            starts, sizes = map(storage.data_ptr, storages), map(storage.nbytes, storages)
+            addresses = _if_sound(
+                metas, tuple(map(tensor.data_ptr, arrays)), tuple(starts), tuple(sizes)
+            )
         except RuntimeError:
             return super().columns(arrays)
-        highs, kinds = metas.spans[1], set(metas.columns["dtype"])
-        widest = max(dtypes.named(kind).alignment for kind in kinds)
-        is_lazy = any(map(tensor.is_neg, arrays)) or (
-            not kinds.isdisjoint(dtypes.COMPLEX) and any(map(tensor.is_conj, arrays))
-        )
-        is_unsound = (highs > 0) & ((addresses + highs > ends) | (starts == 0))
-        if is_lazy or is_unsound.any() or (addresses % widest).any():
+        is_conjugated = is_complex and any(map(tensor.is_conj, arrays))
+        if is_conjugated or any(map(tensor.is_neg, arrays)) or addresses is None:
             return super().columns(arrays)  # It says what is wrong.
-        return addresses, metas, storages
+        return addresses, metas, storages, ()
 
     def holder(self, array: Any) -> Holder:
         # Views share their base's version counter, so the base is part of a holder's identity.
@@ -113,6 +110,32 @@ class _StorageHolder(Holder):
         torch = sys.modules["torch"]
         if self.place == "cpu":
             torch.empty(0, dtype=torch.uint8, device="cpu").set_(self._storage).numpy()
+
+
+@cache
+def _plain_types() -> frozenset[type]:
+    return frozenset((sys.modules["torch"].Tensor, sys.modules["torch"].nn.Parameter))
+
+
+@lru_cache(maxsize=64)
+def _metas(shapes: Any, strides: Any, kinds: Any, devices: Any) -> tuple[Metas, bool]:
+    """Also whether any is complex."""
+    metas = metas_of(tuple(map(_meta, shapes, strides, kinds, devices or repeat("cpu"))))
+    return metas, any(kind.is_complex for kind in set(kinds))
+
+
+@lru_cache(maxsize=16)
+def _if_sound(metas: Metas, addresses: Any, starts: Any, sizes: Any) -> bytes | None:
+    """The addresses, if each tensor is aligned and fits its storage."""
+    for meta, address, start, size in zip(metas, addresses, starts, sizes, strict=True):
+        if address % meta.alignment or not _fits(meta, address, start, size):
+            return None
+    return packed(addresses)
+
+
+def _fits(meta: Meta, address: int, start: int, size: int) -> bool:
+    """Whether the tensor lies inside a storage that has memory."""
+    return not meta.numel or (start != 0 and address + meta.high <= start + size)
 
 
 def _place(device: Any) -> str:
