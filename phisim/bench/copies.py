@@ -107,10 +107,12 @@ def random_layouts(make: Maker, seed: int, count: int = 24) -> Cases:
     cases: Cases = {}
     for _ in range(count):
         dtype = str(rng.choice(["uint8", "float16", "float32", "float32", "float64"]))
-        shares = rng.dirichlet(np.full(rng.integers(2, 6), 3.0))
+        shares = rng.dirichlet(np.full(rng.integers(2, 7), 2.0))
         elements = 2 ** rng.uniform(20, 26) / np.dtype(dtype).itemsize
         shape = tuple(max(round(elements**share), 2) for share in shares.tolist())
-        order = tuple(rng.permutation(len(shape)).tolist())
+        order = in_order = tuple(range(len(shape)))
+        while order == in_order:
+            order = tuple(rng.permutation(len(shape)).tolist())
         steps = tuple(rng.choice([1] * 10 + [2, -1], len(shape)).tolist())
         name = f"{shape}, steps {steps}, axes {order}, {dtype}"
         cases[name] = partial(make, shape, dtype, partial(_stepped_and_permuted, steps, order))

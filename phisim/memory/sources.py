@@ -48,7 +48,8 @@ class Ledger:
 # To a kernel, memory is one long array of bytes and an address is an index into it. The array
 # starts at address 1, because NumPy takes a null pointer as a request to allocate.
 _ALL_MEMORY = memoryview((ctypes.c_ubyte * (sys.maxsize - 1)).from_address(1)).cast("B")
-_WORDS, _BYTE = _ALL_MEMORY[7 : 8 * 2**59 - 1].cast("Q"), np.dtype(np.uint8)  # From address 8.
+_WORDS = _ALL_MEMORY[7 : 2**62 - 1].cast("q")  # The same, eight bytes at a time from address 8.
+words, _BYTE = np.frombuffer(_WORDS, np.int64), np.dtype(np.uint8)
 # In NumPy's C interface the data pointer follows the object's header.
 _DATA_WORD = object.__basicsize__ // 8 - 1
 
@@ -58,8 +59,16 @@ def address_of(array: Array) -> int:
     return _WORDS[(id(array) >> 3) + _DATA_WORD]
 
 
-def bytes_at(address: int, nbytes: int) -> memoryview:
-    return _ALL_MEMORY[address - 1 : address - 1 + nbytes]
+def ids_of(items: tuple[object, ...]) -> bytes:
+    """`id` of each item, packed. That is just what a tuple holds after its header."""
+    start = id(items) + tuple.__basicsize__ - 1
+    return _ALL_MEMORY[start : start + 8 * len(items)].tobytes()
+
+
+def word_numbers(addresses: list[int], counts: list[int]) -> Array:
+    """The indices into `words` of so many words from each address."""
+    firsts = np.array(addresses, np.int64) // 8 - 1 - np.cumsum([0, *counts])[:-1]
+    return firsts.repeat(counts) + np.arange(sum(counts))
 
 
 def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | None = None) -> Array:

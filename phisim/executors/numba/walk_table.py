@@ -33,7 +33,7 @@ TRIPS, SRC_STEP, DST_STEP = range(3)
 _SMALLEST_PIECE, PIECE_BYTES = 2**15, 2**17
 # A destination this large would only push everything else out of the cache.
 STREAMING_BYTES = 20 * 2**20
-_WORTH_A_COPIER = 2**13
+_WORTH_A_COPIER, _MANY_RUNS = 2**13, 2**10
 _MOST_CHANNELS = _LONGEST_STRIDE = 8
 _LONG_LOOP, _SMALL_MATRIX = 256, 1024
 _ONCE = Loop(1, 0, 0)
@@ -107,7 +107,7 @@ def _regrouped(loops: tuple[Loop, ...], tile: Tile, run: int) -> tuple[tuple[Loo
 
 
 def _copier_for(walk: Walk, loops: tuple[Loop, ...], tile: Tile, streams: bool) -> Copier:
-    if walk.nbytes < _WORTH_A_COPIER:
+    if walk.nbytes < _WORTH_A_COPIER and len(walk) < _MANY_RUNS:
         return ("runs",)
     run, row, column = walk.run_bytes, loops[-tile.column_loops - 1], loops[-1]
     longest_short_run = CACHE_LINE - 1 if streams else 4 * CACHE_LINE
@@ -132,6 +132,8 @@ def _copier_for(walk: Walk, loops: tuple[Loop, ...], tile: Tile, streams: bool) 
         block_columns = min(_power_of_two_in(tile.columns), lanes)
         block_rows = min(_power_of_two_in(tile.rows), block_columns, 16)
         return ("transposed", run, block_rows, block_columns, row.src_step < 0)
+    if tile.row_loops == tile.column_loops == 1 and short_stride(column) and tile.columns >= 4:
+        return ("stepped", run, min(_power_of_two_in(tile.columns), lanes), column.src_step // run)
     return one_by_one
 
 

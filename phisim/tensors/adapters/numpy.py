@@ -42,7 +42,7 @@ class NumPyAdapter(Adapter):
         return Region(address, meta, array)
 
     def columns(self, arrays: list[Any]) -> Columns:
-        seen = seen_before(tuple(map(id, arrays)))
+        seen = seen_before(arrays)
         if known := seen.if_unchanged():
             return known[0], known[1], arrays, ()
         bases = [array.base for array in arrays if array.base is not None]

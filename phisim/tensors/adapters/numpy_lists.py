@@ -1,24 +1,26 @@
 """Knowing a list of NumPy arrays again, without asking each array for its shape and strides.
 
-All that phisim reads of an array follows from a few bytes, which NumPy's C interface lays down: the
+All that phisim reads of an array follows from a few words, which NumPy's C interface lays down: the
 array's struct, and the dims and strides that this points to. If they are the same, so is the rest.
 """
 
-import struct
 from functools import lru_cache
 from typing import Any
 
-from phisim.dtypes import Array
-from phisim.memory.sources import bytes_at
+import numpy as np
 
-# From the object's type on: its data, rank, dims, strides, base, dtype and flags.
-_TYPE_FIELD, _FIELDS = object.__basicsize__ - 8, struct.Struct("PPiPPPPi")
+from phisim.dtypes import Array
+from phisim.memory.sources import ids_of, word_numbers, words
+
+# The struct's words from the object's type on: type, data, rank, dims, strides, base, dtype, flags.
+_TYPE, _STRUCT_WORDS = object.__basicsize__ - 8, 8
+_DIMS, _STRIDES = 3, 4
 
 
 class SeenList:
     """It keeps no array alive. It is only asked about live arrays that have the same ids."""
 
-    def __init__(self, ids: tuple[int, ...]) -> None:
+    def __init__(self, ids: bytes) -> None:
         self._last: Any = None
         self._watch: tuple[Any, ...] | None = None
 
@@ -27,7 +29,7 @@ class SeenList:
         if watch := self._watch:
             structs, as_were, pointed_to, as_was, found, _ = watch
             # Only once the structs are the same is it safe to read what they pointed to.
-            if b"".join(structs) == as_were and b"".join(pointed_to) == as_was:
+            if words[structs].tobytes() == as_were and words[pointed_to].tobytes() == as_was:
                 return found
         return None
 
@@ -37,20 +39,20 @@ class SeenList:
         self._last = found
 
 
-seen_before = lru_cache(maxsize=64)(SeenList)
+_by_ids = lru_cache(maxsize=64)(SeenList)
+
+
+def seen_before(arrays: list[Array]) -> SeenList:
+    return _by_ids(ids_of(tuple(arrays)))
 
 
 def _watch_on(arrays: list[Array], bases: list[Any], found: Any) -> tuple[Any, ...]:
-    structs = [bytes_at(id(array) + _TYPE_FIELD, _FIELDS.size) for array in arrays]
-    pointed_to = []
-    for _, _, rank, dims, strides, *_ in map(_FIELDS.unpack, structs):
-        if strides == dims + 8 * rank:
-            pointed_to.append(bytes_at(dims, 16 * rank))
-        else:
-            pointed_to += bytes_at(dims, 8 * rank), bytes_at(strides, 8 * rank)
-    for base in {id(base): base for base in bases}.values():
-        is_array = isinstance(base, type(arrays[0]))
-        pointed_to.append(bytes_at(id(base) + _TYPE_FIELD, _FIELDS.size if is_array else 8))
+    structs = word_numbers([id(array) + _TYPE for array in arrays], [_STRUCT_WORDS] * len(arrays))
+    fields, ranks = words[structs].reshape(-1, _STRUCT_WORDS), [array.ndim for array in arrays]
+    bases = list({id(base): base for base in bases}.values())
+    starts = [*fields[:, _DIMS], *fields[:, _STRIDES], *(id(base) + _TYPE for base in bases)]
+    counts = [*ranks, *ranks, *(_STRUCT_WORDS if isinstance(b, np.ndarray) else 1 for b in bases)]
+    pointed_to = word_numbers(starts, counts)
     # While these are kept, no other dtype or type can come to have one of their addresses.
     kept = [array.dtype for array in arrays], set(map(type, bases))
-    return structs, b"".join(structs), pointed_to, b"".join(pointed_to), found, kept
+    return structs, fields.tobytes(), pointed_to, words[pointed_to].tobytes(), found, kept
