@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import phisim as ps
 from phisim.functors.functor import Functor
+from phisim.tensors.adapters.torch import TorchAdapter
 
 RATE, TABLE = 2.0, [2.0]
 
@@ -183,6 +184,16 @@ def test_a_pytorch_tensor_that_changes_is_read_again(torch, change, message, cou
     change(xs[1])
     with pytest.raises(ps.Error, match=message):
         ps.concat(xs)
+
+
+def test_fresh_pytorch_tensors_of_known_layouts_are_not_asked_one_by_one(torch, monkeypatch):
+    def fresh(value):
+        return [torch.full((3, n), value).T for n in range(1, 8)]
+
+    for _ in range(2):
+        ps.concat(fresh(0.0))
+    monkeypatch.delattr(TorchAdapter, "region")
+    assert ps.concat(fresh(5.0)).numpy().tolist() == [[5] * 3] * 28
 
 
 @pytest.mark.parametrize("library", ["numpy", "phisim", "torch"])

@@ -28,6 +28,13 @@ from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP
 
 # How far ahead reads are fetched: in all, and down each column of a transposition.
 _BYTES_AHEAD, _BYTES_AHEAD_IN_A_COLUMN = 8192, 256
+_ROWS_AHEAD = 4  # For writes that jump from row to row, which the processor does not foresee.
+
+
+@helper
+def fetch_lines(start: int, nbytes: int) -> None:
+    for line in range(0, nbytes + 63, 64):
+        prefetch(start + line)
 
 
 def runs() -> Any:
@@ -43,8 +50,14 @@ def runs() -> Any:
         dst += left * dst_step
         if walk.loop_count - walk.first_row == 2 and (run <= 256 or width > 64):
             row_src, row_dst = steps_of(walk, walk.first_row)
+            is_scattered = dst_step == run and abs(row_dst) > run * width + 64
             for row in range(top, bottom):
                 start = src + row * row_src + left * src_step
+                if is_scattered and not streams:
+                    fetch_lines(dst + (row + _ROWS_AHEAD) * row_dst, min(run * width, 512))
+                if abs(row_src) < 64 <= abs(src_step) and row * row_src & 63 < abs(row_src):
+                    for column in range(width):
+                        prefetch(start + column * src_step + (128 if row_src > 0 else -128))
                 copy_runs(dst + row * row_dst, start, width, dst_step, src_step, run, streams)
             return
 

@@ -57,6 +57,9 @@ def describe(walk: Walk, whole_job: int) -> tuple[Copier, tuple[int, ...]]:
     # A mid-sized job still needs several pieces for each thread.
     piece_bytes = min(max(1 << whole_job.bit_length() >> 4, _SMALLEST_PIECE), PIECE_BYTES)
     loops, run, tile = (_ONCE,) * (2 - len(walk.loops)) + walk.loops, walk.run_bytes, walk.tile
+    if tile and run >= CACHE_LINE and not streams:
+        # Such runs waste little of a line, so within the cache it is best to write straight on.
+        loops, tile = tuple(sorted(loops, key=lambda loop: -loop.dst_step)), None
     if run > piece_bytes and tile is None:  # Threads share a very long run, as columns of one byte.
         copier: Copier = ("stretches",)
         loops, run, tile = (*loops, Loop(run, 1, 1)), 1, Tile(1, piece_bytes, 1, 1)

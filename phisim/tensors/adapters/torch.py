@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 from phisim import dtypes
@@ -21,9 +19,8 @@ from phisim.tensors.adapters.base import (
     packed,
     shared_holder,
 )
-from phisim.tensors.meta import Meta, Metas, Region, metas_of
-
-_shape, _dtype, _device, _is_cpu = map(attrgetter, ("shape", "dtype", "device", "is_cpu"))
+from phisim.tensors.adapters.torch_lists import seen_before
+from phisim.tensors.meta import Meta, Metas, Region
 
 
 class TorchAdapter(Adapter):
@@ -52,26 +49,14 @@ class TorchAdapter(Adapter):
         return aligned_region(address, meta, storage)
 
     def columns(self, arrays: list[Any]) -> Columns:
-        """`region`'s questions, each put to the whole list. The answers seldom change."""
         if not _plain_types().issuperset(map(type, arrays)):
             return super().columns(arrays)  # A subclass may have no memory of its own.
-        torch = sys.modules["torch"]
-        tensor, storage = torch.Tensor, torch.UntypedStorage
-        try:
-            devices = None if all(map(_is_cpu, arrays)) else tuple(map(_device, arrays))
-            shapes, strides = tuple(map(_shape, arrays)), tuple(map(tensor.stride, arrays))
-            metas, is_complex = _metas(shapes, strides, tuple(map(_dtype, arrays)), devices)
-            storages = list(map(tensor.untyped_storage, arrays))
-            starts, sizes = map(storage.data_ptr, storages), map(storage.nbytes, storages)
-            addresses = _if_sound(
-                metas, tuple(map(tensor.data_ptr, arrays)), tuple(starts), tuple(sizes)
-            )
-        except RuntimeError:
-            return super().columns(arrays)
-        is_conjugated = is_complex and any(map(tensor.is_conj, arrays))
-        if is_conjugated or any(map(tensor.is_neg, arrays)) or addresses is None:
-            return super().columns(arrays)  # It says what is wrong.
-        return addresses, metas, storages, ()
+        seen = seen_before(arrays)
+        if (metas := seen.if_unchanged(arrays)) and (columns := _found_in_memory(arrays, metas)):
+            return columns
+        columns = super().columns(arrays)
+        seen.remember(arrays, columns[1])
+        return columns
 
     def holder(self, array: Any) -> Holder:
         # Views share their base's version counter, so the base is part of a holder's identity.
@@ -117,11 +102,18 @@ def _plain_types() -> frozenset[type]:
     return frozenset((sys.modules["torch"].Tensor, sys.modules["torch"].nn.Parameter))
 
 
-@lru_cache(maxsize=64)
-def _metas(shapes: Any, strides: Any, kinds: Any, devices: Any) -> tuple[Metas, bool]:
-    """Also whether any is complex."""
-    metas = metas_of(tuple(map(_meta, shapes, strides, kinds, devices or repeat("cpu"))))
-    return metas, any(kind.is_complex for kind in set(kinds))
+def _found_in_memory(arrays: list[Any], metas: Metas) -> Columns | None:
+    """The layouts have passed before, but memory can move and shrink. None if any is unsound."""
+    torch = sys.modules["torch"]
+    tensor, storage = torch.Tensor, torch.UntypedStorage
+    try:
+        storages = list(map(tensor.untyped_storage, arrays))
+        starts, sizes = map(storage.data_ptr, storages), map(storage.nbytes, storages)
+        where = tuple(map(tensor.data_ptr, arrays)), tuple(starts), tuple(sizes)
+    except RuntimeError:
+        return None
+    addresses = _if_sound(metas, *where)
+    return (addresses, metas, storages, ()) if addresses else None
 
 
 @lru_cache(maxsize=16)

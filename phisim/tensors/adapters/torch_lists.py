@@ -1,0 +1,54 @@
+"""Knowing the layouts of a list of PyTorch tensors again, in one call for the whole list.
+
+torch.compile has a guard for just this. It compares each tensor's type, dispatch keys, dtype,
+device, shape and strides with those it was made from, and holds no tensor. It is private to
+PyTorch, and was tested with 2.16, so it is put through a trial before it is trusted.
+"""
+
+import sys
+from functools import cache, lru_cache
+from typing import Any
+
+from phisim.tensors.meta import Metas
+
+
+class SeenLayouts:
+    def __init__(self, *key: object) -> None:
+        self._last: Metas | None = None
+        self._watch: tuple[Any, Metas] | None = None
+
+    def if_unchanged(self, tensors: list[Any]) -> Metas | None:
+        watch = self._watch
+        return watch[1] if watch and watch[0].check(*tensors) else None
+
+    def remember(self, tensors: list[Any], metas: Metas) -> None:
+        """A guard takes time to make, so it waits until a list has been found twice alike."""
+        self._watch = (_guard(tensors), metas) if metas is self._last and _guards_work() else None
+        self._last = metas
+
+
+_by_looks = lru_cache(maxsize=64)(SeenLayouts)
+
+
+def seen_before(tensors: list[Any]) -> SeenLayouts:
+    """Not by the tensors' ids, since gradients are new tensors on every step."""
+    first, last = tensors[0], tensors[-1]
+    return _by_looks(len(tensors), first.numel(), last.numel(), first.requires_grad, first.dtype)
+
+
+def _guard(tensors: list[Any]) -> Any:
+    guards = sys.modules["torch"]._C._dynamo.guards
+    return guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+
+
+@cache
+def _guards_work() -> bool:
+    try:
+        x = sys.modules["torch"].zeros((2, 2), device="cpu").cfloat()
+        guard, others = (
+            _guard([x]),
+            (x.T, x[:1], x.cdouble(), x.conj(), x._neg_view(), x.to("meta")),
+        )
+        return bool(guard.check(x.clone())) and not any(map(guard.check, others))
+    except (AttributeError, TypeError, RuntimeError):
+        return False
