@@ -48,26 +48,28 @@ class Ledger:
 # To a kernel, memory is one long array of bytes and an address is an index into it. The array
 # starts at address 1, because NumPy takes a null pointer as a request to allocate.
 _ALL_MEMORY = memoryview((ctypes.c_ubyte * (sys.maxsize - 1)).from_address(1)).cast("B")
-_WORDS = _ALL_MEMORY[7 : 2**62 - 1].cast("q")  # The same, eight bytes at a time from address 8.
-words, _BYTE = np.frombuffer(_WORDS, np.int64), np.dtype(np.uint8)
+# The same memory in words, each the size of a pointer. Word 0 is at address WORD.
+WORD = ctypes.sizeof(ctypes.c_void_p)
+_WORDS = _ALL_MEMORY[WORD - 1 : sys.maxsize - WORD].cast("N")
+words, _BYTE = np.frombuffer(_WORDS, np.uintp), np.dtype(np.uint8)
 # In NumPy's C interface the data pointer follows the object's header.
-_DATA_WORD = object.__basicsize__ // 8 - 1
+_DATA_WORD = object.__basicsize__ // WORD - 1
 
 
 def address_of(array: Array) -> int:
     """`array.ctypes.data` in a twentieth of the time, which matters for small arrays."""
-    return _WORDS[(id(array) >> 3) + _DATA_WORD]
+    return _WORDS[id(array) // WORD + _DATA_WORD]
 
 
 def ids_of(items: tuple[object, ...]) -> bytes:
     """`id` of each item, packed. That is just what a tuple holds after its header."""
     start = id(items) + tuple.__basicsize__ - 1
-    return _ALL_MEMORY[start : start + 8 * len(items)].tobytes()
+    return _ALL_MEMORY[start : start + WORD * len(items)].tobytes()
 
 
 def word_numbers(addresses: list[int], counts: list[int]) -> Array:
     """The indices into `words` of so many words from each address."""
-    firsts = np.array(addresses, np.int64) // 8 - 1 - np.cumsum([0, *counts])[:-1]
+    firsts = np.array(addresses, np.int64) // WORD - 1 - np.cumsum([0, *counts])[:-1]
     return firsts.repeat(counts) + np.arange(sum(counts))
 
 
