@@ -50,7 +50,7 @@ class Ledger:
 _ALL_MEMORY = memoryview((ctypes.c_ubyte * (sys.maxsize - 1)).from_address(1)).cast("B")
 # The same memory in words, each the size of a pointer. Word 0 is at address WORD.
 WORD = ctypes.sizeof(ctypes.c_void_p)
-_WORDS = _ALL_MEMORY[WORD - 1 : sys.maxsize - WORD].cast("N")
+_WORDS = _ALL_MEMORY[WORD - 1 : sys.maxsize - WORD].cast("P")
 words, _BYTE = np.frombuffer(_WORDS, np.uintp), np.dtype(np.uint8)
 # In NumPy's C interface the data pointer follows the object's header.
 _DATA_WORD = object.__basicsize__ // WORD - 1
@@ -70,7 +70,8 @@ def ids_of(items: tuple[object, ...]) -> bytes:
 def word_numbers(addresses: list[int], counts: list[int]) -> Array:
     """The indices into `words` of so many words from each address."""
     firsts = np.array(addresses, np.int64) // WORD - 1 - np.cumsum([0, *counts])[:-1]
-    return firsts.repeat(counts) + np.arange(sum(counts))
+    numbers: Array = firsts.repeat(counts) + np.arange(sum(counts))
+    return numbers
 
 
 def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | None = None) -> Array:
