@@ -118,7 +118,7 @@ def gather(
 
 def allocate(meta: Meta, device: Device, name: str | None, lod: Any = ()) -> DenseTensor:
     """A tensor in fresh memory. `meta` is contiguous."""
-    holder = device.allocate(meta.nbytes, name)
+    holder = device.pool._lend(device, meta.nbytes, name) or device.allocate(meta.nbytes, name)
     tensor = DenseTensor.of(holder, 0, meta, name, None, lod)
     tensor._region = Region(holder._address, tensor._meta, holder)  # It needs no checking.
     if recorder.active:

@@ -1,10 +1,7 @@
 """The rules that make one pool differ from another."""
 
 from phisim._support.arguments import flag, integer
-from phisim.errors import ResourceExhausted
-from phisim.mechanisms.best_fit import FreeList
-from phisim.memory import reports
-from phisim.memory.pool import Allocation, Chunk, Pool
+from phisim.memory.pool import Allocation, Pool
 from phisim.memory.sources import ChunkSource
 from phisim.plans.geometry import round_up
 from phisim.trace.events import BlockInfo, ChunkInfo
@@ -109,27 +106,3 @@ class CachingPool(Pool):
 
     def _rank(self, number: int, address: int) -> int:
         return address
-
-
-class NoPool(Pool):
-    """Paddle's CPU allocator: each request is a chunk of its own, and a free gives it back."""
-
-    policy = "unpooled"
-    release_on_free = True
-
-    # There is never a hole to search for or to merge with, so these go straight to the device.
-
-    def _allocate(
-        self, holder: object, nbytes: int, name: str | None, stream: int
-    ) -> Allocation | ResourceExhausted:
-        reports.introduce(self)
-        chunk = self._reserve(nbytes, stream, stream)
-        if chunk is None:
-            return reports.out_of_memory(self, name, nbytes, nbytes, stream, FreeList())
-        block = self._add_block(chunk, 0, nbytes, nbytes, name, holder)
-        reports.allocated(self, block, nbytes)
-        return block
-
-    def _reuse(self, block: Allocation, chunk: Chunk) -> None:
-        reports.freed(self, block, block.size)
-        self._unreserve(chunk)

@@ -109,6 +109,7 @@ class Pool(Displayable):
         self._live: dict[Allocation, Chunk] = {}
         self._pending: dict[Allocation, Chunk] = {}  # Freed, but a stream may still be using them.
         self._let_go: dict[Allocation, object] = {}  # Live blocks whose holders have died.
+        self._loans: dict[int, Any] = {}  # Not yet among the blocks. See no_pool.py.
         self._index()
 
     # The policy.
@@ -148,6 +149,10 @@ class Pool(Displayable):
             raise block
         finally:
             del block  # Or the error and this frame would keep each other, and the pool, alive.
+
+    def _lend(self, device: Any, nbytes: int, name: str | None) -> Any:
+        """A holder at less cost than `allocate_for`, or None. See no_pool.py."""
+        return None
 
     def free(self, allocation: Allocation) -> None:
         """Give a block back. If another stream may still be using it, its reuse waits."""
@@ -209,14 +214,14 @@ class Pool(Displayable):
                 raise PoolBusy("A finalizer or signal handler cannot use a pool that is busy.")
             try:
                 self._is_busy = True
+                if self._loans:
+                    self._list_loans()
                 if self._is_torn:
                     self._index()
                 self._is_torn = True
-                if self._let_go:
-                    self._free_what_was_let_go()
+                self._free_what_was_let_go()
                 result = change(*arguments)
-                if self._let_go:
-                    self._free_what_was_let_go()
+                self._free_what_was_let_go()
                 self._is_torn = False
                 return result
             finally:
@@ -228,11 +233,15 @@ class Pool(Displayable):
                 pass
 
     def _settle(self) -> None:
+        """Bring the lists of chunks and blocks up to date."""
         try:
-            if self._let_go or self._is_torn:
+            if self._let_go or self._is_torn or self._loans:
                 self.alone(bool)
         except PoolBusy:
             return  # The change that is under way will see to it.
+
+    def _list_loans(self) -> None:
+        raise NotImplementedError
 
     def _index(self) -> None:
         """Work out the holes and the totals from the chunks and the blocks."""
@@ -288,7 +297,7 @@ class Pool(Displayable):
         block = self._add_block(self._chunks[hole.chunk], offset, size, nbytes, name, holder)
         if self._idle_pages:
             self._idle_pages.reused(hole.chunk, size)
-        reports.allocated(self, block, hole.size)
+        reports.allocated(self, block, hole)
         return block
 
     def _add_block(
@@ -302,16 +311,12 @@ class Pool(Displayable):
         self._live[block] = chunk
         self._idle.pop(chunk.rank, None)
         self.allocated += size
-        if self.allocated > self.peak_allocated:
-            self.peak_allocated = self.allocated
+        self.peak_allocated = max(self.peak_allocated, self.allocated)
         return block
 
     def _grow(self, size: int, stream: int, kind: Hashable) -> Hole | None:
         """A new chunk as one hole, or None if the device refuses."""
-        chunk = self._reserve(self._chunk_size_for(size), stream, kind)
-        return self._add_hole(chunk, 0, chunk.info.size) if chunk else None
-
-    def _reserve(self, size: int, stream: int, kind: Hashable) -> Chunk | None:
+        size = self._chunk_size_for(size)
         if self.capacity is not None and self.reserved + size > self.capacity:
             return None
         try:
@@ -320,7 +325,7 @@ class Pool(Displayable):
             return None
         chunk = self._add_chunk(address, size, stream, kind, memory)
         recorder.emit(Reserve, self.id, chunk.info)
-        return chunk
+        return self._add_hole(chunk, 0, size)
 
     def _add_chunk(
         self, address: int, size: int, stream: int, kind: Hashable, memory: object
@@ -329,8 +334,7 @@ class Pool(Displayable):
         chunk = Chunk(info, self._rank(info.number, address), kind, memory)
         self._chunks[chunk.rank] = chunk
         self.reserved += size
-        if self.reserved > self.peak_reserved:
-            self.peak_reserved = self.reserved
+        self.peak_reserved = max(self.peak_reserved, self.reserved)
         return chunk
 
     def _add_hole(self, chunk: Chunk, offset: int, size: int) -> Hole:
@@ -354,7 +358,7 @@ class Pool(Displayable):
         del self._live[block]
         self.allocated -= block.size
         if block in self._pending:
-            reports.freed(self, block, 0)
+            reports.freed(self, block, None)
         else:
             self._reuse(block, chunk)
 
@@ -372,7 +376,7 @@ class Pool(Displayable):
                     self._reuse(block, self._pending.pop(block))
 
     def _reuse(self, block: Allocation, chunk: Chunk) -> None:
-        reports.freed(self, block, self._add_hole(chunk, block.offset, block.size).size)
+        reports.freed(self, block, self._add_hole(chunk, block.offset, block.size))
         if self.release_on_free and self.may_release and chunk.rank in self._idle:
             self._release(chunk)
         elif self._idle_pages and self._idle_pages.freed(chunk.rank, block.size):
@@ -391,10 +395,6 @@ class Pool(Displayable):
 
     def _release(self, chunk: Chunk) -> None:
         self._free_lists[chunk.kind].remove(Hole(chunk.info.size, chunk.rank, 0))
-        del self._idle[chunk.rank]
-        self._unreserve(chunk)
-
-    def _unreserve(self, chunk: Chunk) -> None:
-        del self._chunks[chunk.rank]
+        del self._chunks[chunk.rank], self._idle[chunk.rank]
         self.reserved -= chunk.info.size
         recorder.emit(Release, self.id, chunk.info)

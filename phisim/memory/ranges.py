@@ -18,10 +18,7 @@ class Ranges(list[int]):
         self._set(start, end, inside=True)
 
     def discard(self, start: int, end: int) -> None:
-        if self and start <= self[0] and self[-1] <= end:
-            self.clear()
-        else:
-            self._set(start, end, inside=False)
+        self._set(start, end, inside=False)
 
     def _set(self, start: int, end: int, inside: bool) -> None:
         if start < end:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from phisim._support import words
 from phisim.errors import ResourceExhausted
-from phisim.mechanisms.best_fit import FreeList
+from phisim.mechanisms.best_fit import FreeList, Hole
 from phisim.trace import events, recorder
 from phisim.trace.events import BlockInfo, OutOfMemory, PoolState
 from phisim.trace.source import caller
@@ -19,17 +19,16 @@ def introduce(pool: "Pool") -> None:
         recorder.introduce(pool.id, lambda: state_of(pool))
 
 
-def allocated(pool: "Pool", block: "Allocation", hole_size: int) -> None:
+def allocated(pool: "Pool", block: "Allocation", hole: Hole) -> None:
     if recorder.active:
         info = _block_info(block, "live")
-        recorder.emit(events.Allocate, pool.id, info, block.address, hole_size)
+        recorder.emit(events.Allocate, pool.id, info, block.address, hole.size)
 
 
-def freed(pool: "Pool", block: "Allocation", hole_size: int) -> None:
-    """`hole_size` is 0 if the block still waits for a stream."""
+def freed(pool: "Pool", block: "Allocation", hole: Hole | None) -> None:
     if recorder.active:
-        info = _block_info(block, "free" if hole_size else "pending")
-        recorder.emit(events.Free, pool.id, info, block.address, hole_size)
+        info = _block_info(block, "free" if hole else "pending")
+        recorder.emit(events.Free, pool.id, info, block.address, hole.size if hole else 0)
 
 
 def state_of(pool: "Pool") -> PoolState:

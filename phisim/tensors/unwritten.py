@@ -28,10 +28,10 @@ def mark(region: Region, written: bool) -> None:
     if not isinstance(holder, Holder) or (written and not holder.unwritten):
         return
     meta, offset = region.meta, region.address - holder.address
-    if not written:
+    if written and meta.nbytes == holder.size and meta.is_dense:
+        holder.unwritten.clear()
+    elif not written:
         holder.unwritten.add(offset + meta.low, offset + meta.high)
-    elif meta.is_dense:
-        holder.unwritten.discard(offset + meta.low, offset + meta.high)
     elif holder.unwritten.touches(offset + meta.low, offset + meta.high):
         for start, end in _exact_ranges(offset, meta):
             holder.unwritten.discard(start, end)

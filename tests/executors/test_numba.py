@@ -65,6 +65,7 @@ COPIERS = [
     ("stepped", (90, 501), "float32", lambda x: x[::2, ::2]),
     ("stepped", (90, 1), "float32", lambda x: np.broadcast_to(x, (90, 77))),
     ("stepped", (999, 23), "float32", lambda x: x[:, ::2]),
+    ("stepped", (999, 9), "uint8", lambda x: x[:, ::-1]),
     ("interleaved", (3, 71, 99), "float32", lambda x: x.transpose(1, 2, 0)),
     ("interleaved", (7001, 3), "uint8", lambda x: x[:, ::-1]),
     ("interleaved", (7, 3, 4, 61, 5), "uint8", lambda x: x.transpose(2, 0, 3, 4, 1)),

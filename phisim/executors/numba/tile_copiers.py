@@ -120,7 +120,7 @@ def _gathering(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
     def gather_all(dst: int, src: int, start: int, stop: int, channel_step: int) -> None:
         # Vectors at the two ends overlap the others, so that those in between fill whole lines.
         last = stop - lanes
-        skew = (dst + start * itemsize & 63) // itemsize if channels == 1 else 0
+        skew = (dst // itemsize + start) % lanes if channels == 1 else 0
         for k in (min(start, last), last):
             gather(dst + k * channels * itemsize, src + k * stride * itemsize, channel_step)
         for k in range(start + lanes - skew, last, lanes):
