@@ -58,17 +58,21 @@ class Trace(Displayable):
     def summary(self) -> str:
         """Its key numbers, in one line."""
         kinds = Counter(map(type, self.events))
-        launches = sum(len(run.plan.launches) for run in self.of(Apply)) if kinds[Apply] else 0
-        counts = [
-            (kinds[Allocate], "allocation"),
-            (kinds[Copy], "copy"),
-            (launches, "launch"),
-            (kinds[Dispatch], "dispatch"),
-        ]
-        return ", ".join(words.count(number, noun) for number, noun in counts)
+        return summary_of(kinds, self.of(Apply) if kinds[Apply] else [])
 
     def __repr__(self) -> str:
         return f"<Trace: {self.summary()}>"
+
+
+def summary_of(kinds: Counter[type], runs: list[Apply]) -> str:
+    """`kinds` counts the events of each type."""
+    counts = [
+        (kinds[Allocate], "allocation"),
+        (kinds[Copy], "copy"),
+        (sum(len(run.plan.launches) for run in runs), "launch"),
+        (kinds[Dispatch], "dispatch"),
+    ]
+    return ", ".join(words.count(number, noun) for number, noun in counts)
 
 
 def load(path: str | os.PathLike[str]) -> Trace:
