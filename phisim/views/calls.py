@@ -13,7 +13,7 @@ import numpy as np
 
 from phisim.dtypes import Array
 from phisim.trace import events
-from phisim.views.event_index import EventIndex, column, number_distinct
+from phisim.views.event_index import EventIndex, Numbering, column
 from phisim.views.scenes import history
 from phisim.views.text import Lookup
 
@@ -51,10 +51,10 @@ class Calls:
         is_new = column(index.at(changes), lambda change: change.action == "new")
         stage[changes[is_new > 0]] = _MAKES_A_TENSOR
 
-        starts = np.diff(index.source, prepend=-1) != 0
+        starts = np.diff(index.source, prepend=np.int32(-1)) != 0
         staged = np.flatnonzero(stage)
         starts[staged[1:][np.diff(stage[staged]) <= 0]] = True
-        self.of_event = np.cumsum(starts) - 1
+        self.of_event = np.cumsum(starts, dtype=np.int32) - 1
         self.first_event = np.flatnonzero(starts)
         self.source = index.source[self.first_event]
 
@@ -63,21 +63,20 @@ class Calls:
 
     def subjects(self, pools: Sequence[history.History]) -> Lookup:
         """The tensor or the kernel that each call works on, or "" if that has no name."""
-        names, subject = [""], np.zeros(len(self), np.int64)
+        names, subject = Numbering({"": 0}), np.zeros(len(self), np.int32)
 
-        def name(moments: Array, strings: Sequence[str | None], which: Array) -> None:
-            is_named = np.array([bool(string) for string in strings], bool)[which]
-            subject[self.of_event[moments[is_named]]] = len(names) + which[is_named]
-            names.extend(string or "" for string in strings)
+        def name(moments: Array, numbers: Array) -> None:
+            is_named = numbers > 0
+            subject[self.of_event[moments[is_named]]] = numbers[is_named]
 
         for pool in pools:
-            steps = np.flatnonzero((pool.kind >= history.ALLOCATE) & (pool.kind < history.OTHER))
-            name(pool.moments[steps], pool.names, pool.name[pool.subject[steps]])
+            of_block = (pool.kind >= history.ALLOCATE) & (pool.kind < history.OTHER)
+            numbers = names.of(each or "" for each in pool.names).astype(np.int32)[pool.name]
+            name(pool.moments[of_block], numbers[pool.subject[of_block]])
         for kind, field in _SUBJECTS.items():
             moments = self.index.moments(kind)
-            name(moments, *number_distinct(map(attrgetter(field), self.index.at(moments))))
-        distinct, position = number_distinct(names)
-        subject, numbers = position[subject], {name: k for k, name in enumerate(distinct)}
-        own_name = np.array([numbers.get(source.call, 0) for source in self.index.sources])
+            given = map(attrgetter(field), self.index.at(moments))
+            name(moments, names.of(each or "" for each in given))
+        own_name = np.array([names.get(source.call, 0) for source in self.index.sources], np.int32)
         subject[subject == own_name[self.source]] = 0  # A kernel of the call's name says no more.
-        return Lookup(distinct, subject)
+        return Lookup(list(names), subject)

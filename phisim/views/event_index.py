@@ -1,14 +1,19 @@
 """A trace's events as columns, so that a million of them can be sorted out without a loop."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.trace.events import Event
+from phisim.trace.events import Apply, Event
+from phisim.trace.trace import summary_of
+
+# A million objects lie far apart, so a visit costs more than a read. This many stay in the cache
+# while one field after another is read from them.
+_BATCH = 1024
 
 
 def column(items: Iterable[Any], field: Any) -> Array:
@@ -16,42 +21,73 @@ def column(items: Iterable[Any], field: Any) -> Array:
     return np.fromiter(map(attrgetter(field) if isinstance(field, str) else field, items), np.int64)
 
 
-def columns(items: Sequence[Any], *fields: str) -> Array:
-    """Several in one visit. A million objects lie far apart, so a visit costs more than a read."""
-    values = chain.from_iterable(map(attrgetter(*fields), items))
-    return np.fromiter(values, np.int64, len(items) * len(fields)).reshape(-1, len(fields)).T.copy()
+class Numbering(dict[Any, int]):
+    """Gives each new key the next number."""
 
-
-class _Numbering(dict[Any, int]):
     def __missing__(self, key: Any) -> int:
         self[key] = len(self)
         return self[key]
 
+    def of(self, items: Iterable[Any]) -> Array:
+        return column(items, self.__getitem__)
 
-def number_distinct(items: Iterable[Any], first: Sequence[Any] = ()) -> tuple[list[Any], Array]:
+
+def number_distinct(items: Iterable[Any]) -> tuple[list[Any], Array]:
     """The different items in order of appearance, and each item's position among them."""
-    numbering = _Numbering({item: position for position, item in enumerate(first)})
-    numbers = column(items, numbering.__getitem__)
+    numbering = Numbering()
+    numbers = numbering.of(items)
     return list(numbering), numbers
+
+
+def batches(objects: Array) -> Iterator[tuple[slice, list[Any]]]:
+    """A few at a time, and where those stand among them all."""
+    for first in range(0, len(objects), _BATCH):
+        part = slice(first, first + _BATCH)
+        yield part, objects[part].tolist()
 
 
 class EventIndex:
     """An event's number is its *moment*."""
 
     def __init__(self, events: Sequence[Event]) -> None:
-        self.events = list(events)
-        self.kinds, self.kind = number_distinct(map(type, self.events))
+        # An array, so that NumPy can pick from it and the cycle collector does not walk it.
+        self.events: Any = np.fromiter(events, object, len(events))
+        kinds = Numbering()
+        self.kind = np.empty(len(self.events), np.uint8)
         # Events mostly share a few Source objects, so only one of each is hashed.
-        identities = column(map(attrgetter("source"), self.events), id)
+        identities = np.empty(len(self.events), np.int64)
+        for part, batch in batches(self.events):
+            self.kind[part] = bytearray(map(kinds.__getitem__, map(type, batch)))
+            identities[part] = column(map(attrgetter("source"), batch), id)
+        self.kinds = list(kinds)
+        self._moments = {kind: np.flatnonzero(self.kind == k) for kind, k in kinds.items()}
+        self._pools: dict[type, Array] = {}
+
         objects = np.unique(identities)
         which = np.searchsorted(objects, identities)
         example = np.zeros(len(objects), np.int64)
         example[which] = np.arange(len(which))
         self.sources, numbers = number_distinct(event.source for event in self.at(example))
-        self.source = numbers[which]
+        self.source = numbers.astype(np.int32)[which]
 
     def moments(self, *kinds: type) -> Array:
-        return np.flatnonzero(np.array([kind in kinds for kind in self.kinds], bool)[self.kind])
+        return _merged([self._moments[kind] for kind in kinds if kind in self._moments])
+
+    def moments_in_pool(self, pool: int, *kinds: type) -> Array:
+        """Each event is asked for its pool once, however many pools there are."""
+        for kind in set(kinds) - self._pools.keys():
+            self._pools[kind] = column(self.at(self.moments(kind)), "pool")
+        return _merged([self.moments(kind)[self._pools[kind] == pool] for kind in kinds])
+
+    def summary(self) -> str:
+        """What `Trace.summary` gives, without another visit to each event."""
+        counts = Counter({kind: len(moments) for kind, moments in self._moments.items()})
+        return summary_of(counts, self.at(self.moments(Apply)))
 
     def at(self, moments: Array) -> list[Any]:
-        return list(map(self.events.__getitem__, moments.tolist()))
+        found: list[Any] = self.events[moments].tolist()
+        return found
+
+
+def _merged(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.sort(np.concatenate([np.empty(0, np.int64), *parts]))

@@ -51,7 +51,7 @@ def trace_view(trace: Trace, view: str | None, index: int | None = None, **optio
         columns = EventIndex(trace.events)
         _give_colors(columns)
         if view == "trace":
-            return _everything(trace, columns, options)
+            return _everything(columns, options)
         if view == "tensors":
             tab = _tensors_tab(columns, index)
         elif view == "memory":
@@ -93,10 +93,10 @@ def _give_colors(columns: EventIndex) -> None:
         palette.color_of(name)
 
 
-def _everything(trace: Trace, columns: EventIndex, options: dict[str, Any]) -> View:
-    if not columns.events:
+def _everything(columns: EventIndex, options: dict[str, Any]) -> View:
+    if not len(columns.events):
         advice = "Nothing was recorded: no phisim call ran while the trace was open."
-        return View([message_scene(timeline.VIEW, "An empty trace", trace.summary(), advice)])
+        return View([message_scene(timeline.VIEW, "An empty trace", columns.summary(), advice)])
     pools = _histories(columns, None)
     tabs = [Tab([*_of_pools(pools), *_pools_left_out(columns, pools)]), _tensors_tab(columns, None)]
     tabs += [_calls_tab(view, columns, None, options) for view in of_calls.VIEWS]
@@ -115,7 +115,7 @@ def _everything(trace: Trace, columns: EventIndex, options: dict[str, Any]) -> V
                 opens[scene.moments, 1] = np.arange(len(scene.moments))
         highlights += [1 + len(scenes) + tab.best] * bool(tab.scenes)
         scenes += tab.scenes
-    view = View([timeline.timeline_scene(Calls(columns), trace.summary(), opens, pools), *scenes])
+    view = View([timeline.timeline_scene(Calls(columns), columns.summary(), opens, pools), *scenes])
     view.highlights = highlights
     return view
 

@@ -8,6 +8,7 @@ import numpy as np
 from phisim._support import words
 from phisim.dtypes import Array
 from phisim.views.scene import Layer, Panel
+from phisim.views.text import Via
 
 
 class Arrow(NamedTuple):
@@ -48,6 +49,8 @@ def route(sources: Array, targets: Array, lane: float, panel_top: float) -> Arro
 
 
 def pick(column: Any, marks: Array) -> Array:
+    if isinstance(column, Via):
+        return column.pick(marks)
     if isinstance(column, range):
         return np.asarray(column.start + marks * column.step)
     return np.asarray(column)[marks] if np.ndim(column) else np.broadcast_to(column, marks.shape)

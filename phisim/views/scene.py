@@ -46,7 +46,7 @@ class Style(NamedTuple):
 
 @dataclass(eq=False)
 class Layer:
-    """Marks of one style. Each column is an array, a range, or one number for all."""
+    """Marks of one style. Each column is an array, a range, a Via, or one number for all."""
 
     style: Style
     x: Any

@@ -7,6 +7,7 @@ as templates, so no name can be mistaken for markup.
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from phisim._support import words
 from phisim._support.words import printable
+from phisim.dtypes import Array
 from phisim.views import names
 
 _FIELD = re.compile(r"\{(\w+)(?::([\w -]+))?\}")
@@ -32,11 +34,20 @@ class Lookup(NamedTuple):
         return names.shorter_forms(self.strings) if self.shorter is None else self.shorter
 
 
-class Via(NamedTuple):
+@dataclass(eq=False)
+class Via:
     """A column of numbers, `values[positions[i]]`, that reuses another. Position -1 gives 0."""
 
     values: Any
     positions: Any
+
+    def __getitem__(self, i: Any) -> Any:
+        position = self.positions[i]
+        return self.values[position] if position >= 0 else 0
+
+    def pick(self, items: Array) -> Array:
+        """Many items at once, if `values` is an array."""
+        return np.asarray(np.append(self.values, 0)[self.positions[items]])
 
 
 class Text:
@@ -116,9 +127,7 @@ class Text:
 
 def at(column: Any, i: int) -> Any:
     """A column is an array, a range, or one number that stands for every item."""
-    if isinstance(column, Via):
-        return column.values[column.positions[i]] if column.positions[i] >= 0 else 0
-    return column[i] if isinstance(column, np.ndarray | range | list) else column
+    return column[i] if isinstance(column, np.ndarray | range | list | Via) else column
 
 
 def either(full: str, brief: str) -> Lookup:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phisim.dtypes import Array
 from phisim.trace import events
-from phisim.trace.events import ChunkInfo, Event, PoolState, Source, TensorInfo
-from phisim.views.event_index import EventIndex, column, columns, number_distinct
+from phisim.trace.events import BlockInfo, ChunkInfo, Event, PoolState, Source, TensorInfo
+from phisim.views.event_index import EventIndex, Numbering, batches, column
 from phisim.views.scene import FOREVER
 
 START, RESERVE, RELEASE, ALLOCATE, FREE, DEFER, RECLAIM, OTHER = range(8)
@@ -75,25 +75,22 @@ class History:
 
     @cached_property
     def reserved(self) -> Array:
-        return self._total(
-            self.chunk_start, self.chunk_stop, np.array([c.size for c in self.chunks])
-        )
+        return self._total(self.chunk_start, self.chunk_stop, column(self.chunks, "size"))
 
-    @property
+    @cached_property
     def peak(self) -> int:
         """The last step at which the most is allocated."""
-        return self.steps - 1 - int(self.allocated[::-1].argmax())
+        return int(np.flatnonzero(self.allocated == self.allocated.max())[-1])
 
     @property
     def chunk_count(self) -> Array:
-        return self._total(self.chunk_start, self.chunk_stop, np.ones(len(self.chunks)))
+        return self._total(self.chunk_start, self.chunk_stop, 1)
 
-    def _total(self, start: Array, stop: Array, size: Array) -> Array:
-        up, down = (
-            np.bincount(np.minimum(each, self.steps), size, self.steps + 1)
-            for each in (start, stop)
-        )
-        return np.cumsum(up - down)[:-1].astype(np.int64)
+    def _total(self, start: Array, stop: Array, size: Array | int) -> Array:
+        change = np.zeros(self.steps + 1, np.int64)
+        np.add.at(change, np.minimum(start, self.steps), size)
+        np.subtract.at(change, np.minimum(stop, self.steps), size)
+        return np.cumsum(change, out=change)[:-1]
 
 
 def follow(index: EventIndex, first: int) -> History:
@@ -101,86 +98,141 @@ def follow(index: EventIndex, first: int) -> History:
     state = index.events[first]
     assert isinstance(state, PoolState)
 
-    def of_this_pool(*kinds: type) -> tuple[Array, list[Any]]:
-        moments = index.moments(*kinds)
-        if len(index.moments(PoolState)) > 1:
-            moments = moments[column(index.at(moments), "pool") == state.pool]
-        return moments, index.at(moments)
+    def of_this_pool(*kinds: type) -> Array:
+        is_alone = len(index.moments(PoolState)) == 1
+        return index.moments(*kinds) if is_alone else index.moments_in_pool(state.pool, *kinds)
 
-    allocated_at, allocations = of_this_pool(events.Allocate)
-    freed_at, frees = of_this_pool(events.Free)
-    reserved_at, reservations = of_this_pool(events.Reserve)
-    released_at, releases = of_this_pool(events.Release)
+    allocated_at, freed_at = of_this_pool(events.Allocate), of_this_pool(events.Free)
+    reserved_at, released_at = of_this_pool(events.Reserve), of_this_pool(events.Release)
 
     # What the pool had at the start counts as made at that moment.
-    chunks = [*state.chunks, *(event.chunk for event in reservations)]
+    chunks = [*state.chunks, *(event.chunk for event in index.at(reserved_at))]
     position_of = {chunk.number: position for position, chunk in enumerate(chunks)}
-    blocks = [*state.blocks, *map(attrgetter("block"), allocations)]
+    blocks = _read_blocks(state.blocks, index.events[allocated_at], position_of)
     born = np.concatenate([np.full(len(state.blocks), first), allocated_at])
-    number, offset, size, requested = columns(blocks, "chunk", "offset", "size", "requested")
-    numbers, which = np.unique(number, return_inverse=True)
-    chunk = column(numbers.tolist(), position_of.__getitem__)[which]
-    names, name = number_distinct(map(attrgetter("name"), blocks), first=[None])
-    owners = _Owners(column(chunks, "address")[chunk] + offset, born, len(index.events))
+    address = column(chunks, "address")[blocks.chunk] + blocks.offset
+    owners = _Owners(address, born, len(index.events))
 
-    freed_address, freed_hole = columns(frees, "address", "hole")
+    freed_address, freed_hole = _read_frees(index.events[freed_at])
     freed_block = owners.at(freed_address, freed_at)
-    was_pending = np.zeros(len(blocks), bool)
+    never = len(index.events)  # As a moment.
+    was_pending = np.zeros(len(born), bool)
     was_pending[: len(state.blocks)] = [block.state == "pending" for block in state.blocks]
-    freed = np.where(was_pending, first, FOREVER)
-    was_pending[freed_block[freed_hole == 0]] = True
-    free_kind = np.where(freed_hole == 0, DEFER, np.where(was_pending[freed_block], RECLAIM, FREE))
+    freed, gone = np.where(was_pending, first, never), np.full(len(born), never)
+    must_wait = freed_hole == 0
+    was_pending[freed_block[must_wait]] = True
+    free_kind = np.full(len(freed_at), FREE, np.int8)
+    free_kind[was_pending[freed_block]] = RECLAIM
+    free_kind[must_wait] = DEFER
     freed[freed_block[free_kind != RECLAIM]] = freed_at[free_kind != RECLAIM]
-    gone = np.full(len(blocks), FOREVER)
-    gone[freed_block[freed_hole > 0]] = freed_at[freed_hole > 0]
+    gone[freed_block[~must_wait]] = freed_at[~must_wait]
 
-    released = column(releases, lambda event: position_of[event.chunk.number])
+    released = column(index.at(released_at), lambda event: position_of[event.chunk.number])
     chunk_born = np.concatenate([np.full(len(state.chunks), first), reserved_at])
-    chunk_gone = np.full(len(chunks), FOREVER)
+    chunk_gone = np.full(len(chunks), never)
     chunk_gone[released] = released_at
-    others = dict(zip(*of_this_pool(events.OutOfMemory, events.Synchronize), strict=True))
+    other_at = of_this_pool(events.OutOfMemory, events.Synchronize)
+    others = dict(zip(other_at.tolist(), index.at(other_at), strict=True))
     others = dict(sorted((others | _views(index, owners, gone)).items()))
 
-    # Each step as (moment, kind, subject, hole).
-    parts: list[tuple[Any, ...]] = [
-        ([first], START, 0, 0),
-        (
-            allocated_at,
-            ALLOCATE,
-            np.arange(len(state.blocks), len(blocks)),
-            column(allocations, "hole"),
-        ),
-        (freed_at, free_kind, freed_block, freed_hole),
-        (np.array(list(others), np.int64), OTHER, np.arange(len(others)), 0),
+    parts = [
+        _Steps(np.array([first]), START, 0),
+        _Steps(allocated_at, ALLOCATE, np.arange(len(state.blocks), len(born)), blocks.hole),
+        _Steps(freed_at, free_kind, freed_block, freed_hole),
+        _Steps(np.array(list(others), np.int64), OTHER, np.arange(len(others))),
     ]
     if state.policy != "unpooled":
-        parts.append((reserved_at, RESERVE, np.arange(len(state.chunks), len(chunks)), 0))
-        parts.append((released_at, RELEASE, released, 0))
+        parts.append(_Steps(reserved_at, RESERVE, np.arange(len(state.chunks), len(chunks))))
+        parts.append(_Steps(released_at, RELEASE, released))
     else:  # A chunk and its block come and go in one step.
-        chunk_born[chunk], chunk_gone[chunk] = born, gone
-    table = np.concatenate(
-        [np.array(np.broadcast_arrays(*part), np.int64) for part in parts], axis=1
-    )
-    moments, kind, subject, hole = table[:, np.argsort(table[0], kind="stable")]
+        chunk_born[blocks.chunk], chunk_gone[blocks.chunk] = born, gone
+    steps, step_at = _in_order(parts, never)
 
-    def as_steps(when: Array) -> Array:
-        step_at = np.full(len(index.events) + 1, FOREVER)
-        step_at[moments] = np.arange(len(moments))
-        return step_at[np.minimum(when, len(index.events))]
-
-    of_chunks = (chunks, as_steps(chunk_born), as_steps(chunk_gone))
-    of_blocks = (
-        chunk,
-        offset,
-        size,
-        requested,
-        name,
-        as_steps(born),
-        as_steps(freed),
-        as_steps(gone),
+    return History(
+        state,
+        blocks.names,
+        index.sources,
+        chunks,
+        chunk_start=step_at[chunk_born],
+        chunk_stop=step_at[chunk_gone],
+        chunk=blocks.chunk,
+        offset=blocks.offset,
+        size=blocks.size,
+        requested=blocks.requested,
+        name=blocks.name,
+        start=step_at[born],
+        freed=step_at[freed],
+        stop=step_at[gone],
+        kind=steps.kind,
+        subject=steps.subject,
+        hole=steps.hole,
+        source=index.source[steps.moments],
+        moments=steps.moments,
+        others=list(others.values()),
     )
-    of_steps: Any = (kind, subject, hole, index.source[moments], moments, list(others.values()))
-    return History(state, names, index.sources, *of_chunks, *of_blocks, *of_steps)
+
+
+class _Blocks(NamedTuple):
+    names: list[str | None]
+    chunk: Array
+    offset: Array
+    size: Array
+    requested: Array
+    name: Array
+    hole: Array  # Only for those that were allocated during the trace.
+
+
+def _read_blocks(
+    older: Sequence[BlockInfo], allocations: Array, position_of: dict[int, int]
+) -> _Blocks:
+    names = Numbering({None: 0})
+    table = np.empty((5, len(older) + len(allocations)), np.int64)
+    hole = np.empty(len(allocations), np.int64)
+
+    def read(blocks: Sequence[BlockInfo], into: Array) -> None:
+        into[0] = column(map(attrgetter("chunk"), blocks), position_of.__getitem__)
+        into[1:4] = [column(blocks, field) for field in ("offset", "size", "requested")]
+        into[4] = names.of(map(attrgetter("name"), blocks))
+
+    read(older, table[:, : len(older)])
+    for part, batch in batches(allocations):
+        read([event.block for event in batch], table[:, len(older) :][:, part])
+        hole[part] = column(batch, "hole")
+    chunk, offset, size, requested, name = table
+    return _Blocks(list(names), chunk, offset, size, requested, name, hole)
+
+
+def _read_frees(frees: Array) -> Array:
+    """Their addresses, and their holes."""
+    table = np.empty((2, len(frees)), np.int64)
+    for part, batch in batches(frees):
+        table[:, part] = column(batch, "address"), column(batch, "hole")
+    return table
+
+
+class _Steps(NamedTuple):
+    """Each of the last three is a column, or one number for all."""
+
+    moments: Array
+    kind: Any
+    subject: Any
+    hole: Any = 0
+
+
+def _in_order(parts: list[_Steps], never: int) -> tuple[_Steps, Array]:
+    """All the steps, and which of them is at each moment. A moment with none has FOREVER."""
+    is_step = np.zeros(never, bool)
+    for part in parts:
+        is_step[part.moments] = True
+    moments = np.flatnonzero(is_step)
+    step_at = np.full(never + 1, FOREVER, np.int32)
+    step_at[moments] = np.arange(len(moments), dtype=np.int32)
+
+    kind, subject, hole = (np.empty(len(moments), each) for each in (np.int8, np.int32, np.int64))
+    for part in parts:
+        where = step_at[part.moments].astype(np.intp)
+        kind[where], subject[where], hole[where] = part.kind, part.subject, part.hole
+    return _Steps(moments, kind, subject, hole), step_at
 
 
 class _Owners:
@@ -189,19 +241,22 @@ class _Owners:
     def __init__(self, address: Array, born: Array, moments: int) -> None:
         self.addresses, rank = np.unique(address, return_inverse=True)
         self.moments = moments
-        self.order = np.argsort(rank * moments + born)
-        self.keys = (rank * moments + born)[self.order]
+        keys = rank * moments + born
+        self.order = np.argsort(keys)
+        self.keys = keys[self.order]
 
     def at(self, address: Array, moment: Array) -> Array:
         """-1 where there was none."""
         if not len(self.keys):
             return np.full(len(address), -1)
+        order = np.argsort(address)  # Searching in order is kinder to the cache.
+        address, moment = address[order], moment[order]
         rank = np.searchsorted(self.addresses, address).clip(max=len(self.addresses) - 1)
-        wanted, position = rank * self.moments + moment, np.empty(len(rank), np.int64)
-        order = np.argsort(wanted)  # Searching in order is kinder to the cache.
-        position[order] = np.searchsorted(self.keys, wanted[order], "right") - 1
-        is_known = (self.addresses[rank] == address) & (self.keys[position] // self.moments == rank)
-        return np.where(is_known & (position >= 0), self.order[position], -1)
+        position = np.searchsorted(self.keys, rank * self.moments + moment, "right") - 1
+        is_known = (self.addresses[rank] == address) & (self.keys[position] >= rank * self.moments)
+        found = np.empty(len(order), np.int64)
+        found[order] = np.where(is_known & (position >= 0), self.order[position], -1)
+        return found
 
 
 def _views(index: EventIndex, owners: _Owners, gone: Array) -> dict[int, Views]:

@@ -27,6 +27,7 @@ def address_over_time(history: History, blocks: Blocks, title: str, summary: str
     )
 
     def during(start: Array, stop: Array) -> tuple[Array, Array]:
+        start = np.minimum(start, end)
         return start + 1, np.minimum(stop, end) - start
 
     x, w = during(history.chunk_start, history.chunk_stop)
@@ -57,9 +58,8 @@ def address_over_time(history: History, blocks: Blocks, title: str, summary: str
         weight=2,
         label="waiting",
     )
-    panel.marks(
-        "line", np.arange(end) + 1.5, 0, 0, blocks.extent, palette.INK, weight=2, by_step=True
-    )
+    middles = np.arange(1.5, end + 1)
+    panel.marks("line", middles, 0, 0, blocks.extent, palette.INK, weight=2, by_step=True)
     scene.legend(
         [
             ("block", "box", palette.TENSORS),

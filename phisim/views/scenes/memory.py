@@ -25,7 +25,7 @@ from phisim.views.scenes.memory_blocks import (
     top_row,
 )
 from phisim.views.scenes.padded_bars import Bars
-from phisim.views.text import Lookup, Text
+from phisim.views.text import Lookup, Text, Via
 
 VIEW = "Memory"
 _MOST_ROWS = 10
@@ -150,7 +150,7 @@ def _bars(
     if rows is not None:
         name_chunks(scene, 30 + chunk_y, bar, history.unit, numbers, **alive)
 
-    y = chunk_y[history.chunk]
+    y = Via(chunk_y, history.chunk)
     _draw_blocks(panel, history, blocks, x, y, bar)
     panel.marks(
         "frame",
@@ -163,7 +163,7 @@ def _bars(
     )
     if history.steps <= _FEW_STEPS and len(x) <= _FEW_STEPS:
         _label_holes(panel, history, chunk_x, chunk_y, bar)
-    _draw_views(panel, history, blocks.names, views, x, y + bar, brackets)
+    _draw_views(panel, history, blocks.names, views, x, Via(chunk_y + bar, history.chunk), brackets)
 
     if has_totals:
         _totals(scene, history, bottom, list(failures))
@@ -188,7 +188,7 @@ def _bars(
 
 
 def _draw_blocks(
-    panel: Panel, history: History, blocks: Blocks, x: Array, y: Array, bar: float
+    panel: Panel, history: History, blocks: Blocks, x: Array, y: Via, bar: float
 ) -> None:
     live = {"start": history.start, "stop": history.freed}
     whole = {
@@ -201,7 +201,7 @@ def _draw_blocks(
     bars.fill(panel, **live)
     waiting = np.flatnonzero(history.freed < history.stop)
     lifetimes = {"start": history.freed[waiting], "stop": history.stop[waiting]}
-    box = x[waiting], y[waiting] + 1, history.size[waiting], bar - 2
+    box = x[waiting], y.pick(waiting) + 1, history.size[waiting], bar - 2
     panel.marks("box", *box, blocks.color[waiting], ripe=FOREVER, **lifetimes)
     panel.marks("dashed", *box, palette.BAD, weight=2, **lifetimes)
     bars.outline(panel, **whole)
@@ -236,7 +236,7 @@ def _draw_views(
     names: list[str],
     views: list[tuple[int, Views]],
     x: Array,
-    top: Array,
+    top: Via,
     height: float,
 ) -> None:
     """Brackets under the holder. Each stays until the next view of that holder is made."""
@@ -302,9 +302,8 @@ def _totals(scene: Scene, history: History, top: float, failures: list[int]) -> 
     panel.marks("curve", starts, reserved, 1, 0, palette.ACCENT, weight=2)
     panel.marks("line", np.array(failures) + 1.5, 0, 0, ceiling, palette.BAD, weight=1.5)
     panel.marks("line", peak + 1.5, 0, 0, allocated[peak], palette.GOOD, weight=5)
-    panel.marks(
-        "line", np.arange(history.steps) + 1.5, 0, 0, ceiling, palette.INK, weight=2, by_step=True
-    )
+    middles = np.arange(1.5, history.steps + 1)
+    panel.marks("line", middles, 0, 0, ceiling, palette.INK, weight=2, by_step=True)
 
 
 def _requests(scene: Scene, failures: dict[int, OutOfMemory], top: float) -> None:
@@ -332,21 +331,18 @@ def _pins(
     history: History,
     failure: OutOfMemory,
     step: int,
-    where: tuple[Array, Array, float],
+    where: tuple[Array, Via, float],
 ) -> None:
     """The blocks that keep the free memory from being given back."""
     during = {"start": step, "stop": step + 1}
     pinned = {(pin.chunk, pin.offset) for pin in failure.pins}
     present = np.flatnonzero((history.start <= step) & (step < history.stop))
-    pins = [
-        b
-        for b in present.tolist()
-        if (history.chunks[history.chunk[b]].number, history.offset[b]) in pinned
-    ]
+    places = ((history.chunks[history.chunk[b]].number, history.offset[b]) for b in present)
+    pins = present[[place in pinned for place in places]]
     xs, ys, bar = where
     if len(pins) <= _MOST_FRAMES:
-        box = xs[pins], ys[pins] + 1, history.size[pins], bar - 2
+        box = xs[pins], ys.pick(pins) + 1, history.size[pins], bar - 2
         bars.marks("frame", *box, palette.BAD, weight=3, **during)
     else:  # So many frames would hide the blocks, or be too thin to draw.
-        box = xs[pins], ys[pins] + bar + 1, history.size[pins], 3
+        box = xs[pins], ys.pick(pins) + bar + 1, history.size[pins], 3
         bars.marks("box", *box, palette.BAD, **during)

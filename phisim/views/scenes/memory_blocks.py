@@ -13,7 +13,7 @@ from phisim.views.scene import MARGIN, WIDTH, Panel, Scene
 from phisim.views.scenes import memory_words
 from phisim.views.scenes.history import History, Views
 from phisim.views.scenes.sources import code_line
-from phisim.views.text import Lookup, Text, either
+from phisim.views.text import Lookup, Text, Via, either
 
 LEFT = 84
 GUTTER = (LEFT, 68)  # On a narrow screen.
@@ -40,7 +40,7 @@ def block_columns(history: History) -> Blocks:
     color = np.where(
         history.name > 0,
         colors[history.name],
-        np.arange(len(history.name)) % len(palette.TENSOR_COLORS),
+        np.resize(np.arange(len(palette.TENSOR_COLORS), dtype=np.uint8), len(history.name)),
     )
     views = (other.tensors for other in history.others if isinstance(other, Views))
     names = [name or "" for name in history.names]
@@ -59,7 +59,7 @@ def block_columns(history: History) -> Blocks:
         [about % history.unit, about % history.unit + "\n{line}"],
         has_line,
         name=Lookup(memory_words.block_names(history), history.name),
-        chunk=np.array([chunk.number for chunk in history.chunks])[history.chunk],
+        chunk=Via(np.array([chunk.number for chunk in history.chunks]), history.chunk),
         offset=history.offset,
         line=Lookup(
             ["allocated before the trace began", *map(code_line, history.sources)],
@@ -144,6 +144,6 @@ def top_row(scene: Scene, history: History, heading: Text) -> None:
         palette.MUTED,
         label=line,
         hover=line,
-        start=np.maximum(np.arange(history.steps), 1),
+        start=np.arange(history.steps, dtype=np.int32).clip(min=1),
         **style,
     )

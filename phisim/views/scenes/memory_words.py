@@ -5,6 +5,7 @@ import numpy as np
 from phisim._support import words
 from phisim.dtypes import Array
 from phisim.trace import events
+from phisim.views.event_index import column
 from phisim.views.scenes import history as steps
 from phisim.views.scenes.history import History, Views
 from phisim.views.text import Lookup, Text, Via
@@ -17,10 +18,10 @@ _FITS = (
 _TEMPLATES = [
     "{other}",
     (
-        "No hole is large enough, so the pool reserves chunk {chunk}, of {chunk_size:size}, from"
-        " the device."
+        "No hole is large enough, so the pool reserves chunk {whole_chunk}, of {chunk_size:size},"
+        " from the device."
     ),
-    "Chunk {chunk} is idle, so the pool gives its {chunk_size:size} back to the device.",
+    "Chunk {whole_chunk} is idle, so the pool gives its {chunk_size:size} back to the device.",
     *(f"{needs} {fits}" for needs in _NEEDS for fits in _FITS),
     "{name} is freed, and leaves a {size:size} hole in chunk {chunk}.",
     (
@@ -42,32 +43,23 @@ def block_names(history: History) -> list[str]:
 
 def captions(history: History, block: Array) -> Text:
     """`block` is the block that each step is about, or -1."""
-    kind, subject, hole = history.kind, history.subject, history.hole
-    of_chunk = (kind == steps.RESERVE) | (kind == steps.RELEASE)
+    kind, subject = history.kind, history.subject
+    which = np.zeros(history.steps, np.uint8)
+    of_chunk = np.flatnonzero((kind == steps.RESERVE) | (kind == steps.RELEASE))
+    which[of_chunk] = kind[of_chunk]
+    which[kind == steps.DEFER], which[kind == steps.RECLAIM] = _DEFERRED, _RECLAIMED
+    allocations, frees = np.flatnonzero(kind == steps.ALLOCATE), np.flatnonzero(kind == steps.FREE)
 
-    def from_blocks(column: Array) -> Array:
-        return np.append(column, 0)[block]
+    def hole_is_larger(at: Array) -> Array:
+        return np.asarray(history.hole[at] != history.size[block[at]])
 
-    size, position = from_blocks(history.size), from_blocks(history.chunk)
-    position[of_chunk] = subject[of_chunk]
-    size[of_chunk] = np.array([chunk.size for chunk in history.chunks])[subject[of_chunk]]
-    is_rounded = from_blocks(_as_spelled(history.size) != _as_spelled(history.requested))
-    which = np.select(
-        [
-            of_chunk,
-            kind == steps.ALLOCATE,
-            kind == steps.FREE,
-            kind == steps.DEFER,
-            kind == steps.RECLAIM,
-        ],
-        [
-            kind,
-            _ALLOCATED + 2 * is_rounded + (hole != size),
-            _FREED + (hole != size),
-            _DEFERRED,
-            _RECLAIMED,
-        ],
-    )
+    is_rounded = (_as_spelled(history.size) != _as_spelled(history.requested))[block[allocations]]
+    which[allocations] = _ALLOCATED + 2 * is_rounded.view(np.uint8) + hole_is_larger(allocations)
+    which[frees] = np.uint8(_FREED) + hole_is_larger(frees)
+
+    chunk = np.full(history.steps, -1, np.int32)
+    chunk[of_chunk] = subject[of_chunk]
+    numbers, sizes = (column(history.chunks, field) for field in ("number", "size"))
     others = [_opening(history), *(_about(other, history) for other in history.others)]
     return Text(
         _templates(history),
@@ -75,16 +67,17 @@ def captions(history: History, block: Array) -> Text:
         name=Lookup(block_names(history), Via(history.name, block)),
         size=Via(history.size, block),
         requested=Via(history.requested, block),
-        chunk_size=np.where(of_chunk, size, 0),
-        hole=hole,
-        chunk=np.array([*(chunk.number for chunk in history.chunks), 0])[position],
-        other=Lookup(others, np.where(kind == steps.OTHER, subject + 1, 0)),
+        hole=history.hole,
+        chunk=Via(Via(numbers, history.chunk), block),
+        whole_chunk=Via(numbers, chunk),
+        chunk_size=Via(sizes, chunk),
+        other=Lookup(others, (subject + 1) * (kind == steps.OTHER)),
     )
 
 
 def _as_spelled(sizes: Array) -> Array:
     """What `words.size` keeps of each. A little rounding does not change a large size's digits."""
-    unit = 1024.0 ** ((np.frexp(sizes)[1] - 1) // 10)
+    unit = np.ldexp(1.0, (np.frexp(sizes)[1] - 1) // 10 * 10)
     last_digit = unit * np.select([sizes < 10 * unit, sizes < 100 * unit], [0.01, 0.1], 1)
     return np.where(sizes < 16 * 1024, sizes, np.round(sizes / last_digit) * last_digit)
 
@@ -105,7 +98,7 @@ def _templates(history: History) -> list[str]:
         goes = "It goes into the {hole:size} hole in chunk {chunk}."
         fits = [_FITS[0], goes] if policy == "snapshot" else ["It goes into chunk {chunk}."] * 2
         templates[_ALLOCATED:_FREED] = [f"{needs} {fit}" for needs in _NEEDS for fit in fits]
-        templates[steps.RESERVE] = "The pool reserves chunk {chunk}, of {chunk_size:size}."
+        templates[steps.RESERVE] = "The pool reserves chunk {whole_chunk}, of {chunk_size:size}."
         if policy == "expandable":
             templates[_FREED:_DEFERRED] = ["{name} is freed, and leaves {size:size}."] * 2
     if history.unit == "segment":

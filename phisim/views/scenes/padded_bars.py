@@ -6,8 +6,9 @@ import numpy as np
 
 from phisim.dtypes import Array
 from phisim.views import palette
+from phisim.views.placing import pick
 from phisim.views.scene import Layer, Panel
-from phisim.views.text import Text
+from phisim.views.text import Text, Via
 
 _MANY = 10_000
 
@@ -27,7 +28,7 @@ class Bars(NamedTuple):
         padded = np.flatnonzero(padding * 100 >= self.size if len(self.x) > _MANY else padding > 0)
 
         def of_padded(column: Any) -> Any:
-            return np.asarray(column)[padded] if np.ndim(column) else column
+            return pick(column, padded) if np.ndim(column) or isinstance(column, Via) else column
 
         columns = (self.x + self.used, self.y, padding, self.height, self.color)
         when = {name: of_padded(column) for name, column in when.items()}
@@ -38,6 +39,7 @@ class Bars(NamedTuple):
 
     def label(self, panel: Panel, label: Text, **when: Any) -> None:
         # A label lies on the tensor's colour if that is most of the bar, and otherwise on the page.
-        ink = np.where((self.size - self.used) * 4 < self.size, palette.ON_FILL, palette.INK)
+        is_mostly_used = (self.size - self.used) * 4 < self.size
+        ink = np.where(is_mostly_used, np.uint8(palette.ON_FILL), np.uint8(palette.INK))
         style = {"label": label, "plate": True, "size": 15, "font": "bold"}
         panel.marks("text", self.x, self.y, self.size, self.height, ink, **style, **when)

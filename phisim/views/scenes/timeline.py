@@ -105,8 +105,9 @@ class _Table:
             for name in ("file", "line", "code", "call")
         } | {"subject": subjects}
         numbers = np.arange(count, dtype=np.int32)
-        self.top = (list_top + numbers % rows * _ROW).astype(np.int16)
-        self.page = {"start": numbers - numbers % rows, "stop": numbers - numbers % rows + rows}
+        first_on_page = numbers // rows * rows
+        self.top = list_top + (numbers - first_on_page) * _ROW
+        self.page = {"start": first_on_page, "stop": first_on_page + rows}
         self.chips_left = WIDTH - MARGIN - _CHIP * lanes
         self.subject_width = 60 + room_for(subjects.strings, least=156, most=250)
         self._draw_rows()
@@ -173,7 +174,7 @@ class _Table:
 
         # A box opens the call's last step in that view, where its work is whole.
         moments = moments[opens[moments, 0] >= 0]
-        moments = moments[np.diff(of_event[moments], append=-1) != 0]
+        moments = moments[np.diff(of_event[moments], append=np.int32(-1)) != 0]
         call = of_event[moments]
         color: Any = its_color
         if failed := [m for m in failures if KINDS[type(self.calls.index.events[m])][0] == lane]:
@@ -245,11 +246,13 @@ def _captions(calls: Calls, columns: dict[str, Lookup], remarks: dict[int, str])
     for kind, event_type in enumerate(KINDS):
         if event_type in index.kinds and nouns[kind] not in ("", "note"):
             its_calls = calls.of_event[index.moments(event_type)]
-            counts[f"n{kind}"] = np.bincount(its_calls, minlength=len(calls))
-            mix[its_calls] |= 1 << kind
-    mixes = np.flatnonzero(np.bincount(mix))
+            count = counts[f"n{kind}"] = np.zeros(len(calls), np.int32)
+            np.add.at(count, its_calls, np.int32(1))
+            mix |= (count > 0) * np.int32(1 << kind)
+    occurs = np.zeros(2 << len(nouns), bool)
+    occurs[mix] = True
     templates = []
-    for each in mixes.tolist():
+    for each in np.flatnonzero(occurs).tolist():
         parts = [f"{{n{kind}:{noun}}}" for kind, noun in enumerate(nouns) if each >> kind & 1]
         templates.append(
             f"Line {{line}}, in {{call}}: {words.listing(parts, most=len(nouns)) or 'no change'}"
@@ -257,11 +260,11 @@ def _captions(calls: Calls, columns: dict[str, Lookup], remarks: dict[int, str])
             + ".{note}"
         )
 
-    note_of_call = np.zeros(len(calls), np.int64)
+    note_of_call = np.zeros(len(calls), np.int32)
     note_of_call[list(remarks)] = range(1, len(remarks) + 1)
     return Text(
         templates,
-        np.searchsorted(mixes, mix),
+        (np.cumsum(occurs, dtype=np.int32) - 1)[mix],
         note=Lookup(["", *(f" {text}" for text in remarks.values())], note_of_call),
         **columns,
         **counts,
