@@ -1,6 +1,7 @@
 // Layers with more marks than the panel has pixels. Their picture is kept until it changes.
 
-import { batchesAt, indexable, projection } from "./geometry.js";
+import { Bands } from "./bands.js";
+import { forEachShown, indexable, projection } from "./geometry.js";
 
 export const MANY = 3000;
 export const FAINT = 0.28;
@@ -16,32 +17,37 @@ function pixelColors(colors, alpha) {
   return new Uint32Array(Uint8Array.from(bytes).buffer);
 }
 
-/** Paint the small marks pixel by pixel. Returns any image, and the marks that are left to draw. */
+/**
+ * Paint the small marks pixel by pixel. Returns the marks that are left to draw, and any image.
+ * The image has one row for each of `bands`, which say how far down the panel that row reaches.
+ */
 export function rasterize(layer, step, colors, density) {
   const cover = coverOf(layer, step, density);
-  if (!cover.owners.length) return { large: cover.large };
+  if (!cover.bands) return { large: cover.large };
   const key = [typeof layer.ripe === "number" ? step < layer.ripe : step, colors].join();
   if (layer.raster?.cover === cover && layer.raster.key === key) return layer.raster;
 
-  const { width, height, owners, large } = cover;
-  const image = new ImageData(width, height);
+  const bands = cover.bands.list();
+  const image = new ImageData(cover.bands.width, bands.length);
   const pixels = new Uint32Array(image.data.buffer);
   const strength = STRENGTH[layer.kind];
   const [solid, faint] = [pixelColors(colors, strength), pixelColors(colors, strength * FAINT)];
   const [[ripes, ripeMask], [tones, toneMask]] = [layer.ripe, layer.color].map(indexable);
-  for (let p = 0; p < owners.length; p++) {
-    const i = owners[p];
-    if (i >= 0) pixels[p] = (step < ripes[i & ripeMask] ? faint : solid)[tones[i & toneMask] | 0];
-  }
+  bands.forEach(({ owners }, row) => {
+    for (let x = 0, p = row * owners.length; x < owners.length; x++, p++) {
+      const i = owners[x];
+      if (i >= 0) pixels[p] = (step < ripes[i & ripeMask] ? faint : solid)[tones[i & toneMask] | 0];
+    }
+  });
 
-  const canvas = layer.raster?.canvas ?? new OffscreenCanvas(width, height);
-  Object.assign(canvas, { width, height });
+  const canvas = layer.raster?.canvas ?? new OffscreenCanvas(1, 1);
+  Object.assign(canvas, { width: image.width, height: image.height });
   canvas.getContext("2d").putImageData(image, 0, 0);
-  layer.raster = { cover, key, canvas, large };
+  layer.raster = { cover, key, canvas, bands, large: cover.large };
   return layer.raster;
 }
 
-/** The topmost small mark at each pixel, or -1. Marks that only ripen keep it from step to step. */
+/** The topmost small mark at each pixel. Marks that only ripen keep it from step to step. */
 function coverOf(layer, step, density) {
   const isStill = typeof layer.start === "number" && typeof layer.stop === "number";
   const when = isStill ? layer.start <= step && step < layer.stop : step;
@@ -50,41 +56,29 @@ function coverOf(layer, step, density) {
 
   const [left, top, boxWidth, boxHeight] = layer.panel.box;
   const [width, height] = [Math.ceil(boxWidth * density), Math.ceil(boxHeight * density)];
-  const owners = new Int32Array(layer.kind in STRENGTH ? width * height : 0).fill(-1);
+  const bands = layer.kind in STRENGTH ? new Bands(width, height) : null;
   const view = projection(layer.panel);
   const [scaleX, scaleY] = [view.scaleX * density, view.scaleY * density];
   const [originX, originY] = [(view.originX - left) * density, (view.originY - top) * density];
   const [[xs, xMask], [ys, yMask]] = [layer.x, layer.y].map(indexable);
   const [[ws, wMask], [hs, hMask]] = [layer.w, layer.h].map(indexable);
-  const [[starts, startMask], [stops, stopMask]] = [layer.start, layer.stop].map(indexable);
   const [roomy, large] = [ROOMY * density, []];
 
-  for (const [first, end] of batchesAt(layer, step)) {
-    for (let i = first; i < end; i++) {
-      if (step < starts[i & startMask] || step >= stops[i & stopMask]) continue;
-      const x = originX + xs[i & xMask] * scaleX;
-      const w = ws[i & wMask] * scaleX;
-      const signedH = hs[i & hMask] * scaleY;
-      const y = originY + ys[i & yMask] * scaleY + (signedH < 0 ? signedH : 0);
-      const h = signedH < 0 ? -signedH : signedH;
-      if (x >= width || y >= height || x + w <= 0 || y + h <= 0 || w === 0) continue;
-      if (w >= roomy && h >= roomy) {
-        large.push(i);
-        continue;
-      }
-      if (!owners.length) continue;
-      const x0 = x > 0 ? x | 0 : 0;
-      const y0 = y > 0 ? y | 0 : 0;
-      const x1 = x + w < width ? (x + w) | 0 : width;
-      const y1 = y + h < height ? (y + h) | 0 : height;
-      let row = y0;
-      do {
-        if (x1 - x0 > 1) owners.fill(i, row * width + x0, row * width + x1);
-        else owners[row * width + x0] = i;
-      } while (++row < y1);
-    }
-  }
-  layer.cover = { key, width, height, owners, large };
+  forEachShown(layer, step, (i) => {
+    const x = originX + xs[i & xMask] * scaleX;
+    const w = ws[i & wMask] * scaleX;
+    const signedH = hs[i & hMask] * scaleY;
+    const y = originY + ys[i & yMask] * scaleY + (signedH < 0 ? signedH : 0);
+    const h = signedH < 0 ? -signedH : signedH;
+    if (x >= width || y >= height || x + w <= 0 || y + h <= 0 || w === 0) return;
+    if (w >= roomy && h >= roomy) return large.push(i);
+    const x0 = x > 0 ? x | 0 : 0;
+    const y0 = y > 0 ? y | 0 : 0;
+    const x1 = x + w < width ? (x + w) | 0 : width;
+    const y1 = y + h < height ? (y + h) | 0 : height;
+    bands?.fill(i, x0, y0, x1 > x0 ? x1 : x0 + 1, y1 > y0 ? y1 : y0 + 1);
+  });
+  layer.cover = { key, bands, large };
   return layer.cover;
 }
 

@@ -3,7 +3,7 @@
 import { at, textAt } from "./text.js";
 
 const DEEPEST_ZOOM = 4; // The fewest units of its own that a panel can be made to show.
-const BATCH = 256;
+const BATCH = 32;
 
 /** Page position = origin + value * scale. */
 export function projection({ box: [left, top, width, height], range: [x0, x1, y0, y1] }) {
@@ -42,27 +42,31 @@ export function candidates(layer, step) {
   return [stop ? firstFrom(stop, step + 1) : 0, start ? firstFrom(start, step + 1) : layer.count];
 }
 
-/** As `candidates`, but in several ranges, which pass over the marks that have long gone. */
-export function batchesAt(layer, step) {
-  if (layer.by_step) return [candidates(layer, step)];
-  layer.batches ??= batchesOf(layer);
-  return layer.batches.filter(([, , start, stop]) => start <= step && step < stop);
+/** Visit the marks that are shown at a step, in order. Whole batches of others are passed over. */
+export function forEachShown(layer, step, visit) {
+  const [[starts, startMask], [stops, stopMask]] = [layer.start, layer.stop].map(indexable);
+  const [from, to] = candidates(layer, step);
+  const lastStops = to - from > BATCH && stopMask ? lastStopsOf(stops) : null;
+  for (let first = from - (from % BATCH); first < to; first += BATCH) {
+    if (lastStops && step >= lastStops[first / BATCH]) continue;
+    for (let i = Math.max(first, from), end = Math.min(first + BATCH, to); i < end; i++)
+      if (starts[i & startMask] <= step && step < stops[i & stopMask]) visit(i);
+  }
 }
 
-/** Each batch's first and end, and the steps between which any of its marks is shown. */
-function batchesOf(layer) {
-  const [[starts, startMask], [stops, stopMask]] = [layer.start, layer.stop].map(indexable);
-  const batches = [];
-  for (let first = 0; first < layer.count; first += BATCH) {
-    const end = Math.min(first + BATCH, layer.count);
-    let [start, stop] = [Infinity, -Infinity];
-    for (let i = first; i < end; i++) {
-      start = Math.min(start, starts[i & startMask]);
-      stop = Math.max(stop, stops[i & stopMask]);
+const lastStopsByColumn = new WeakMap();
+
+/** For each batch, the step by which all of its marks have gone. */
+function lastStopsOf(stops) {
+  if (!lastStopsByColumn.has(stops)) {
+    const last = new Float64Array(Math.ceil(stops.length / BATCH));
+    for (let i = 0; i < stops.length; i++) {
+      const batch = (i / BATCH) | 0;
+      if (stops[i] > last[batch]) last[batch] = stops[i];
     }
-    batches.push([first, end, start, stop]);
+    lastStopsByColumn.set(stops, last);
   }
-  return batches;
+  return lastStopsByColumn.get(stops);
 }
 
 export function isShown(layer, i, step) {
@@ -79,11 +83,11 @@ const sortedness = new WeakMap();
 /** Many columns are in order, and then a binary search saves looking at a million. */
 function isSorted(values) {
   if (typeof values === "number") return false;
-  if (!sortedness.has(values))
-    sortedness.set(
-      values,
-      values.every((v, i) => !i || values[i - 1] <= v),
-    );
+  if (!sortedness.has(values)) {
+    let i = 1;
+    while (i < values.length && values[i - 1] <= values[i]) i++;
+    sortedness.set(values, i >= values.length);
+  }
   return sortedness.get(values);
 }
 

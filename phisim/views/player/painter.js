@@ -1,7 +1,7 @@
 // Draws one step of a scene on a canvas. views/figure.py draws the same with matplotlib.
 
 import { FAINT, MANY, rasterize, staircase } from "./dense.js";
-import { batchesAt, clipped, isShown, litMarks, projection, rectangle } from "./geometry.js";
+import { clipped, forEachShown, isShown, litMarks, projection, rectangle } from "./geometry.js";
 import { LINE_HEIGHT, SMALLEST_TEXT, chooseForGrid, chooseLabels, roomIn } from "./labels.js";
 import { layOut } from "./layout.js";
 import { crossings, joined, route } from "./lit.js";
@@ -93,17 +93,24 @@ export class Painter {
     const labels = [];
     const isMany = layer.count > MANY && !layer.by_step && !layer.panel.place;
     if (isMany && !["text", "line"].includes(layer.kind)) {
-      const { canvas, large } = rasterize(layer, this.step, this.colors, this.density);
-      const [left, top] = layer.panel.box;
-      const size = canvas && [canvas.width / this.density, canvas.height / this.density];
-      if (canvas) this.pen.drawImage(canvas, left, top, ...size);
-      for (const i of large) this.mark(layer, i, view, labels);
+      const raster = rasterize(layer, this.step, this.colors, this.density);
+      if (raster.canvas) this.stretch(raster, layer.panel.box);
+      for (const i of raster.large) this.mark(layer, i, view, labels);
     } else {
-      for (const [first, end] of batchesAt(layer, this.step))
-        for (let i = first; i < end; i++)
-          if (isShown(layer, i, this.step)) this.mark(layer, i, view, labels);
+      forEachShown(layer, this.step, (i) => this.mark(layer, i, view, labels));
     }
     if (labels.length) this.labels(layer, labels);
+  }
+
+  /** Draw each row of an image as tall as its band, on whole pixels so that no seams show. */
+  stretch({ canvas, bands }, [left, top]) {
+    const { pen, density } = this;
+    const [x, y] = [left, top].map((edge) => Math.round(edge * density));
+    pen.imageSmoothingEnabled = false;
+    bands.forEach((band, row) => {
+      const box = [x, y + band.top, canvas.width, band.height].map((side) => side / density);
+      pen.drawImage(canvas, 0, row, canvas.width, 1, ...box);
+    });
   }
 
   /** Draw a mark, and add what it needs for a label to `labels`. */
