@@ -4,29 +4,41 @@ The block is a 4-byte length, that much JSON, and then the arrays that the JSON 
 """
 
 import json
-import zlib
-from collections.abc import Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import os
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from phisim._support.words import printable
-from phisim.views import palette
+from phisim.dtypes import Array
+from phisim.views import deflate, palette
 from phisim.views.code.follow import MOST_STOPS, Code
 from phisim.views.scene import COLUMNS, NARROW, WIDTH, Layer, Panel, Scene, Section
+from phisim.views.stored_columns import Stored, store
 from phisim.views.text import Lookup, Text, Via
 
 _SHORT = 64  # A column up to this length is simply a JSON list.
-_LONG = 2**14  # No equal is sought for a longer one.
+_LONG = 2**14  # A longer one is worth a thread.
 _FEWEST_STOPS = 120  # Following code is slow, so the scenes of one view share MOST_STOPS.
 
 
 def pack(scenes: Sequence[Scene], **opening: Any) -> bytes:
     """`opening` says how the player starts: at which scene, and so on."""
     with_code = sum(scene.code is not None for scene in scenes)
-    packer = _Packer(stops_a_scene=max(MOST_STOPS // max(with_code, 1), _FEWEST_STOPS))
-    header = {
+    # NumPy and zlib let go of the interpreter, so long columns are stored while the rest goes on.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+        packer = _Packer(threads, max(MOST_STOPS // max(with_code, 1), _FEWEST_STOPS))
+        header = _header(packer, scenes, opening)
+        text = json.dumps(header, separators=(",", ":"), allow_nan=False, default=packer.finish)
+        start = len(text).to_bytes(4, "little") + text.encode()
+        pieces = threads.map(deflate.piece, [start, b"".join(packer.short_columns)])
+        return b"".join([*pieces, *packer.long_columns, deflate.END])
+
+
+def _header(packer: "_Packer", scenes: Sequence[Scene], opening: dict[str, Any]) -> dict[str, Any]:
+    return {
         **opening,
         "width": WIDTH,
         "narrow": NARROW,
@@ -40,29 +52,11 @@ def pack(scenes: Sequence[Scene], **opening: Any) -> bytes:
         "strings": packer.strings,
         "listings": packer.listings,
     }
-    text = json.dumps(header, separators=(",", ":"), allow_nan=False).encode()
-    parts = [len(text).to_bytes(4, "little") + text, *packer.buffers]
-    with ThreadPoolExecutor() as threads:
-        pieces = list(threads.map(_deflated, _batches(parts)))
-    return b"".join([*pieces, zlib.compressobj(wbits=-15).flush()])
 
 
-def _batches(parts: list[Any]) -> Iterator[list[Any]]:
-    """Each is worth a thread."""
-    batch, nbytes = [], 0
-    for part in parts:
-        batch.append(part)
-        nbytes += memoryview(part).nbytes
-        if nbytes > 2**19:
-            yield batch
-            batch, nbytes = [], 0
-    yield batch
-
-
-def _deflated(batch: list[Any]) -> bytes:
-    """Raw deflate that does not end the stream, so that pieces made apart can be joined."""
-    compressor = zlib.compressobj(1, wbits=-15)
-    return b"".join(map(compressor.compress, batch)) + compressor.flush(zlib.Z_SYNC_FLUSH)
+def _stored_and_deflated(array: Array) -> tuple[Stored, bytes]:
+    stored = store(array)
+    return stored, b"".join(map(deflate.piece, stored.planes))
 
 
 def _floats(numbers: Sequence[float]) -> list[float]:
@@ -70,10 +64,12 @@ def _floats(numbers: Sequence[float]) -> list[float]:
 
 
 class _Packer:
-    def __init__(self, stops_a_scene: int) -> None:
-        self.stops_a_scene = stops_a_scene
+    def __init__(self, threads: Executor, stops_a_scene: int) -> None:
+        self.threads, self.stops_a_scene = threads, stops_a_scene
         self.listings: dict[str, Any] = {}
-        self.buffers: list[Any] = []
+        # Their bytes, and where those start. Long ones follow the short ones, already deflated.
+        self.short_columns: dict[bytes, int] = {}
+        self.long_columns: dict[bytes, int] = {}
         self.strings: list[Any] = []  # Lists of strings, and their shorter forms.
         self.length = 0
         # By id, so that what several layers share is sent once. The entry keeps that id in use.
@@ -105,8 +101,8 @@ class _Packer:
             ],
             "legend": [entry._asdict() for entry in scene.true_legend(layers)],
             "notes": [(printable(text), color) for text, color in scene.notes],
-            "code": scene.code and self.code(scene.code(self.stops_a_scene)),
             "panels": [self.panel(panel, its_layers) for panel, its_layers in panels],
+            "code": scene.code and self.code(scene.code(self.stops_a_scene)),
             "links": [
                 [layers.index(link.source), layers.index(link.target), link.lane]
                 for link in scene.links
@@ -177,7 +173,9 @@ class _Packer:
 
     def column(self, column: Any) -> Any:
         if isinstance(column, range):
-            return {"range": [column.start, column.step, len(column)]}
+            fits_int32 = max(abs(column.start), abs(column.stop)) < 2**31
+            line = {"starts": [0], "firsts": [column.start], "slopes": [column.step]}
+            return {"length": len(column), "fitsInt32": fits_int32, **line}
         if isinstance(column, Via):
             return {"of": self.column(column.values), "via": self.column(column.positions)}
         if id(column) not in self._seen:
@@ -190,55 +188,21 @@ class _Packer:
         if array.size <= _SHORT:
             return array.tolist()
         if array.size > _LONG:
-            return self._stored(array)
+            return self.threads.submit(_stored_and_deflated, array)
         key = array.dtype, array.tobytes()
         if key not in self._equal:
-            self._equal[key] = self._stored(array)
+            stored = store(array)
+            self._equal[key] = self._placed(stored, b"".join(stored.planes), self.short_columns)
         return self._equal[key]
 
-    def _stored(self, array: Any) -> Any:
-        low, high = array.min().item(), array.max().item()
-        if low == high:
-            return low
-        # The player undoes these: values = running total (if `sums`) of what is stored, x `unit`.
-        unit, sums = 1.0, False
-        if array.dtype.kind == "f" and max(-low, high) < 2**52 and _are_halves(array):
-            array, unit = (array * 2).astype(np.int64), 0.5  # Such as the middles of steps.
-        if array.dtype.kind != "f":
-            # Sizes and offsets are mostly multiples of 256.
-            bits = int(np.bitwise_or.reduce(array))
-            zeros = (bits & -bits).bit_length() - 1
-            array, unit = array >> zeros, unit * 2**zeros
-            changes = np.diff(array.astype(np.int64, copy=False), prepend=0)
-            least, most = changes[1:].min().item(), changes[1:].max().item()
-            if least == most:  # Evenly spaced, as the steps themselves are.
-                return {"range": [array[0].item() * unit, most * unit, array.size]}
-            if sums := least >= 0 or 16 * (most - least) < (high - low) / unit:
-                array = changes
-            array = array.astype(_narrowest(array), copy=False)
+    def finish(self, long_column: Future[tuple[Stored, bytes]]) -> Any:
+        """Call only once all the short columns are in place."""
+        return self._placed(*long_column.result(), self.long_columns)
 
-        # All the first bytes, then all the second, and so on. The high ones compress to little.
-        little = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-        planes = little.view(np.uint8).reshape(array.size, -1).T.tobytes()
-        at = self._equal.setdefault(planes, self.length)
-        if at == self.length:
-            self.buffers.append(planes)
-            self.length += len(planes)
-        return {
-            "type": array.dtype.name,
-            "at": at,
-            "length": array.size,
-            "unit": unit,
-            "sums": sums,
-        }
-
-
-def _are_halves(array: Any) -> bool:
-    return bool((np.rint(array * 2) == array * 2).all())
-
-
-def _narrowest(integers: Any) -> Any:
-    low, high = integers.min().item(), integers.max().item()
-    kinds = np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32
-    fitting = (kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max)
-    return next(fitting, np.float64)  # JavaScript's own number.
+    def _placed(self, stored: Stored, content: bytes, among: dict[bytes, int]) -> Any:
+        if not stored.planes:
+            return stored.form
+        if content not in among:
+            among[content] = self.length
+            self.length += sum(map(len, stored.planes))
+        return stored.form | {"at": among[content]}

@@ -9,6 +9,7 @@ from importlib import resources
 from phisim._support.words import printable
 
 _IMPORT = re.compile(r'^import [^;]*/(\w+\.js)";\n', re.MULTILINE)
+_RUN = 2**18  # Chromium reads many runs of text in half the time that one long one takes.
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -23,7 +24,7 @@ _PAGE = """<!DOCTYPE html>
 <style>{css}</style>
 </head>
 <body class="phisim-page">
-<script type="application/octet-stream" id="scenes">{document}</script>
+<div hidden id="scenes">{document}</div>
 <script type="module">
 {script}
 </script>
@@ -66,5 +67,5 @@ def as_html(document: bytes, title: str) -> str:
         title=html.escape(printable(title)),
         css=style(),
         script=script(read("page.js")),
-        document=encoded,
+        document="<wbr>".join(encoded[k : k + _RUN] for k in range(0, len(encoded), _RUN)),
     )

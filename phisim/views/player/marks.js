@@ -40,8 +40,13 @@ export function litThings(scene) {
 /** Whether each step lights a group of its own: a call, a run or a block. */
 export function hasStepPerGroup(scene) {
   const { focus } = scene;
-  scene.hasStepPerGroup ??= focus.length > 1 && focus.every((g, k) => !k || focus[k - 1] < g);
+  scene.hasStepPerGroup ??= focus.length > 1 && rises(focus);
   return scene.hasStepPerGroup;
+}
+
+function rises(values) {
+  for (let i = 1; i < values.length; i++) if (values[i - 1] >= values[i]) return false;
+  return true;
 }
 
 /** The step that is about this mark and its group alone, if there is one. */
@@ -123,10 +128,13 @@ function hasWord(layer, word) {
     return (i) => layer.spelled[i].includes(word);
   }
   const fixedParts = hover.templates.map((template) => template.replace(/\{.*?\}/g, " "));
-  const columns = [{ strings: fixedParts, values: hover.which }, ...Object.values(hover.columns)]
+  const columns = [
+    { strings: fixedParts, valueAt: hover.templateAt },
+    ...Object.values(hover.columns),
+  ]
     .filter(({ strings }) => strings)
-    .map(({ strings, values }) => [strings.map((s) => s.toLowerCase().includes(word)), values]);
-  return (i) => columns.some(([hits, values]) => hits[at(values, i)]);
+    .map(({ strings, valueAt }) => [strings.map((s) => s.toLowerCase().includes(word)), valueAt]);
+  return (i) => columns.some(([hits, valueAt]) => hits[valueAt(i)]);
 }
 
 /**

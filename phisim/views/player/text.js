@@ -36,11 +36,11 @@ export function at(column, i) {
 export function textAt(text, i, level = 0) {
   if (!text) return "";
   if (text.tail && i >= text.tail.from) return text.tail.strings[i - text.tail.from];
-  return text.templates[at(text.which, i)].replace(
+  return text.templates[text.templateAt(i)].replace(
     /\{(\w+)(?::([\w -]+))?\}/g,
     (_, name, style) => {
-      const { values, strings, shorter } = text.columns[name];
-      const value = at(values, i);
+      const { valueAt, strings, shorter } = text.columns[name];
+      const value = valueAt(i);
       if (!strings) return spell(value, style);
       return shorter?.[value]?.slice(0, level).at(-1) ?? strings[value];
     },
