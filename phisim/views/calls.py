@@ -32,9 +32,8 @@ _STAGES: dict[type, int] = {
     events.Free: 9,
 }  # Other events stay with the one before.
 _MAKES_A_TENSOR = 4
-# What a call is named after. A later entry beats an earlier one.
+# What a call is named after, if not its block or its dispatch. A later entry beats an earlier one.
 _SUBJECTS: dict[type, str] = {
-    events.Dispatch: "decision.name",
     events.OutOfMemory: "name",
     events.TensorChange: "tensor.name",
     events.Copy: "dst.name",
@@ -73,6 +72,8 @@ class Calls:
             of_block = (pool.kind >= history.ALLOCATE) & (pool.kind < history.OTHER)
             numbers = names.of(each or "" for each in pool.names).astype(np.int32)[pool.name]
             name(pool.moments[of_block], numbers[pool.subject[of_block]])
+        decisions, which = self.index.decisions
+        name(self.index.moments(events.Dispatch), names.of(d.name for d in decisions)[which])
         for kind, field in _SUBJECTS.items():
             moments = self.index.moments(kind)
             given = map(attrgetter(field), self.index.at(moments))

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.trace.events import Apply, Event
+from phisim.plans.decision import Decision
+from phisim.trace.events import Apply, Dispatch, Event
 from phisim.trace.trace import summary_of
 
 # A million objects lie far apart, so a visit costs more than a read. This many stay in the cache
@@ -63,11 +65,8 @@ class EventIndex:
         self._moments = {kind: np.flatnonzero(self.kind == k) for kind, k in kinds.items()}
         self._pools: dict[type, Array] = {}
 
-        objects = np.unique(identities)
-        which = np.searchsorted(objects, identities)
-        example = np.zeros(len(objects), np.int64)
-        example[which] = np.arange(len(which))
-        self.sources, numbers = number_distinct(event.source for event in self.at(example))
+        examples, which = _distinct(identities)
+        self.sources, numbers = number_distinct(event.source for event in self.at(examples))
         self.source = numbers.astype(np.int32)[which]
 
     def moments(self, *kinds: type) -> Array:
@@ -79,6 +78,13 @@ class EventIndex:
             self._pools[kind] = column(self.at(self.moments(kind)), "pool")
         return _merged([self.moments(kind)[self._pools[kind] == pool] for kind in kinds])
 
+    @cached_property
+    def decisions(self) -> tuple[list[Decision], Array]:
+        """The objects that the dispatches share, and which of them each dispatch has."""
+        dispatches = self.at(self.moments(Dispatch))
+        examples, which = _distinct(column(map(attrgetter("decision"), dispatches), id))
+        return [dispatches[k].decision for k in examples.tolist()], which
+
     def summary(self) -> str:
         """What `Trace.summary` gives, without another visit to each event."""
         counts = Counter({kind: len(moments) for kind, moments in self._moments.items()})
@@ -87,6 +93,15 @@ class EventIndex:
     def at(self, moments: Array) -> list[Any]:
         found: list[Any] = self.events[moments].tolist()
         return found
+
+
+def _distinct(identities: Array) -> tuple[Array, Array]:
+    """One position at which each identity occurs, and for each position, which of those it has."""
+    objects = np.unique(identities)
+    which = np.searchsorted(objects, identities)
+    examples = np.zeros(len(objects), np.int64)
+    examples[which] = np.arange(len(which))
+    return examples, which
 
 
 def _merged(parts: list[Array]) -> Array:

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 
 from phisim._support import words
+from phisim.dtypes import Array
 from phisim.plans.decision import Decision
 from phisim.plans.walk import Walk
 from phisim.trace import events
 from phisim.trace.events import MOST_VALUES, Event, Source, TensorInfo
-from phisim.views.event_index import EventIndex
+from phisim.views.event_index import EventIndex, Numbering, batches
 from phisim.views.later import Later
 from phisim.views.scene import Scene
 from phisim.views.scenes import coalescing, dispatch, execution, launches, walk
@@ -29,6 +31,7 @@ VIEWS: dict[str, tuple[str, tuple[type, ...]]] = {
 }
 _MARKS_IN_A_PICTURE = 2000  # One with more blocks or tensors counts as several.
 _MOST_LINES, _MOST_READ = 5, 1000  # Of the calls that share a picture.
+_layout = attrgetter("name", "shape", "strides", "dtype", "offset", "place")
 
 
 @dataclass
@@ -39,7 +42,7 @@ class Picture:
     trace_events: Sequence[Event]
     number: int  # Of its first occurrence, as `index=` counts.
     part: int  # Which of that event's walks.
-    moments: list[int] = field(default_factory=list)
+    moments: Array
 
     @property
     def event(self) -> Any:
@@ -53,7 +56,8 @@ class Picture:
             more = f" and {len(self.moments) - 1:,} more" * (len(self.moments) > 1)
             title += f" ({line}#{self.number}{more})"
         make = partial(self._with_source, make)
-        return Later(VIEWS[self.view][0], title, make, events=np.unique(self.moments))
+        is_first = np.diff(self.moments, prepend=-1) > 0  # A call may have several such walks.
+        return Later(VIEWS[self.view][0], title, make, events=self.moments[is_first])
 
     def _with_source(self, make: Callable[[], Scene]) -> Scene:
         sources = {self.trace_events[moment].source: None for moment in self.moments[:_MOST_READ]}
@@ -115,14 +119,23 @@ def occurrences(view: str, index: EventIndex) -> Iterator[tuple[int, int, Any]]:
 
 def distinct_pictures(view: str, index: EventIndex) -> list[Picture]:
     """A loop that repeats a call a million times has one picture of it."""
-    pictures: dict[Hashable, Picture] = {}
-    looks = _Looks()
-    for number, (moment, part, event) in enumerate(occurrences(view, index)):
-        key = looks.of(event, part, moment)
-        if (picture := pictures.get(key)) is None:
-            picture = pictures[key] = Picture(view, index.events, number, part)
-        picture.moments.append(moment)
-    return list(pictures.values())
+    moments = index.moments(*VIEWS[view][1])
+    if view == "dispatch":
+        decisions, which = index.decisions
+        looks = Numbering().of(map(_as_drawn, decisions))[which]
+    elif view == "walk":
+        looks, counts = _Looks().of_walks(index.events[moments])
+        moments = np.repeat(moments, counts)
+    else:
+        looks = Numbering().of(map(_Looks().of, index.at(moments), moments.tolist()))
+
+    order = np.argsort(looks, kind="stable")
+    alike = np.split(order, np.flatnonzero(np.diff(looks[order])) + 1) if len(order) else []
+    parts = np.arange(len(moments)) - np.searchsorted(moments, moments)
+    return [
+        Picture(view, index.events, int(numbers[0]), int(parts[numbers[0]]), moments[numbers])
+        for numbers in sorted(alike, key=itemgetter(0))
+    ]
 
 
 def within_limit(pictures: list[Picture], most: int) -> tuple[list[Picture], list[Picture]]:
@@ -154,13 +167,19 @@ class _Looks:
         self._by_id: dict[int, int] = {}
         self._by_value: dict[Hashable, int] = {}
 
-    def of(self, event: Any, part: int, moment: int) -> Hashable:
-        if isinstance(event, events.Copy):
-            source = event.sources[part]
-            sides = _layout(source), source.values, _layout(event.dst)
-            return self._number(event.walks[part]), sides, event.note, event.execution
-        if isinstance(event, events.Dispatch):
-            return self._number(event.decision, _as_drawn)
+    def of_walks(self, copies: Array) -> tuple[Array, list[int]]:
+        """A number for each walk's picture, and how many walks each copy has."""
+        numbering, numbers, counts = Numbering(), [], []
+        for _, batch in batches(copies):
+            for copy in batch:
+                common = _layout(copy.dst), copy.note, copy.execution
+                for plan, source in zip(copy.walks, copy.sources, strict=True):
+                    key = self._number(plan), _layout(source), source.values, common
+                    numbers.append(numbering[key])
+                counts.append(len(copy.walks))
+        return np.array(numbers, np.int64), counts
+
+    def of(self, event: Any, moment: int) -> Hashable:
         if isinstance(event, events.Apply):
             how = event.place, event.note, event.observed, event.execution
             return self._number(event.plan), event.kernel, event.names, how
@@ -169,15 +188,11 @@ class _Looks:
             return self._number(event.plan), places
         return (moment,)
 
-    def _number(self, plan: Any, as_drawn: Callable[[Any], Hashable] = lambda plan: plan) -> int:
+    def _number(self, plan: Any) -> int:
         """Plans are slow to hash, but events mostly share a few objects."""
         if id(plan) not in self._by_id:
-            self._by_id[id(plan)] = self._by_value.setdefault(as_drawn(plan), len(self._by_value))
+            self._by_id[id(plan)] = self._by_value.setdefault(plan, len(self._by_value))
         return self._by_id[id(plan)]
-
-
-def _layout(tensor: TensorInfo) -> Hashable:
-    return tensor.name, tensor.shape, tensor.strides, tensor.dtype, tensor.offset, tensor.place
 
 
 def _as_drawn(decision: Decision) -> Decision:

@@ -123,7 +123,7 @@ def _everything(columns: EventIndex, options: dict[str, Any]) -> View:
 def _calls_tab(view: str, columns: EventIndex, index: int | None, options: dict[str, Any]) -> Tab:
     if index is not None and (found := list(of_calls.occurrences(view, columns))):
         moment, part, _ = found[integer(index, "index", -len(found), len(found) - 1)]
-        picture = of_calls.Picture(view, columns.events, index, part, [moment])
+        picture = of_calls.Picture(view, columns.events, index, part, np.array([moment]))
         return Tab([picture.later(is_alone=True, **options)])
 
     pictures = of_calls.distinct_pictures(view, columns)
@@ -132,7 +132,7 @@ def _calls_tab(view: str, columns: EventIndex, index: int | None, options: dict[
     order = sorted(range(len(kept)), key=lambda k: (kept[k].interest, -k))
     best = order[-1] if order else 0
     if rest:
-        moments = np.unique(list(chain.from_iterable(each.moments for each in rest)))
+        moments = np.unique(np.concatenate([each.moments for each in rest]))
         scenes.append(_left_out(of_calls.VIEWS[view][0], "picture", len(kept), len(rest), moments))
         order.insert(0, len(kept))
     return Tab(scenes, best, order)

@@ -54,4 +54,4 @@ window.read = async (bytes, count) => {
     page.wait_for_function("() => window.read")
     found = page.evaluate("(all) => read(...all)", [list(document.pack(scenes)), count])
     expected = [[column[i] for i in range(count)] for column in columns(count)]
-    assert json.loads(found) == [expected, expected]
+    assert json.loads(found, parse_int=float) == [expected, expected]

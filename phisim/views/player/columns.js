@@ -81,12 +81,14 @@ function fillWithPieces(values, { starts, firsts, slopes }) {
 }
 
 function fillWithIntegers(values, { low, unit, sumFrom }, planes) {
-  const sums = sumFrom !== undefined;
-  let total = sumFrom ?? 0;
-  for (let i = 0; i < values.length; i++) {
-    let stored = 0;
-    for (let k = planes.length - 1; k >= 0; k--) stored = stored * 256 + planes[k][i];
-    total = (sums ? total : 0) + (low + unit * stored);
-    values[i] = total;
-  }
+  // An Int32Array may wrap round on the way, but ends up right.
+  values.fill(low);
+  planes.forEach((plane, k) => addPlane(values, plane, unit * 256 ** k));
+  if (sumFrom === undefined) return;
+  values[0] += sumFrom;
+  for (let i = 1; i < values.length; i++) values[i] += values[i - 1];
+}
+
+function addPlane(values, plane, weight) {
+  for (let i = 0; i < plane.length; i++) values[i] += weight * plane[i];
 }

@@ -1,8 +1,9 @@
 """A pool's events as columns: when each block and chunk lived, and what each step did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -133,7 +134,8 @@ def follow(index: EventIndex, first: int) -> History:
     chunk_gone[released] = released_at
     other_at = of_this_pool(events.OutOfMemory, events.Synchronize)
     others = dict(zip(other_at.tolist(), index.at(other_at), strict=True))
-    others = dict(sorted((others | _views(index, owners, gone)).items()))
+    others.update(islice(_views(index, owners, gone), _MOST_VIEWS))
+    others = dict(sorted(others.items()))
 
     parts = [
         _Steps(np.array([first]), START, 0),
@@ -259,17 +261,18 @@ class _Owners:
         return found
 
 
-def _views(index: EventIndex, owners: _Owners, gone: Array) -> dict[int, Views]:
-    found: dict[int, Sequence[TensorInfo]] = {}
+def _views(index: EventIndex, owners: _Owners, gone: Array) -> Iterator[tuple[int, Views]]:
+    """Each with its moment. A long trace has many more than are drawn, so they come in batches."""
     moments = index.moments(events.TensorChange, events.Coalesce)
-    for moment, event in zip(moments.tolist(), index.at(moments), strict=True):
-        if isinstance(event, events.Coalesce):
-            found[moment] = event.views
-        elif event.action in _VIEW_ACTIONS:
-            found[moment] = [event.tensor]
-    addresses = column(found.values(), lambda tensors: tensors[0].holder_address)
-    blocks = owners.at(addresses, np.array(list(found), np.int64)).tolist()
-    here = [
-        (m, block) for m, block in zip(found, blocks, strict=True) if block >= 0 and m < gone[block]
-    ]
-    return {moment: Views(block, found[moment]) for moment, block in here[:_MOST_VIEWS]}
+    for part, batch in batches(index.events[moments]):
+        found: dict[int, Sequence[TensorInfo]] = {}
+        for moment, event in zip(moments[part].tolist(), batch, strict=True):
+            if isinstance(event, events.Coalesce):
+                found[moment] = event.views
+            elif event.action in _VIEW_ACTIONS:
+                found[moment] = [event.tensor]
+        addresses = column(found.values(), lambda tensors: tensors[0].holder_address)
+        blocks = owners.at(addresses, np.array(list(found), np.int64)).tolist()
+        for (moment, tensors), block in zip(found.items(), blocks, strict=True):
+            if block >= 0 and moment < gone[block]:
+                yield moment, Views(block, tensors)

@@ -209,17 +209,24 @@ def _call_and_subject(columns: dict[str, Lookup]) -> Text:
 def _failures(calls: Calls) -> Iterator[tuple[int, str]]:
     """The moment of each, and what went wrong. Of a great many, the last."""
     index = calls.index
-    for kind in (events.OutOfMemory, events.ContinuityCheck, events.Dispatch):
-        moments = index.moments(kind)
-        labels = zip(moments.tolist(), map(_failure, index.at(moments)), strict=True)
-        yield from [(moment, label) for moment, label in labels if label][-_MOST_LANDMARKS:]
+    decisions, which = index.decisions
+    has_no_kernel = np.array([not each.lookups[-1].found for each in decisions], bool)[which]
+    checks = index.moments(events.ContinuityCheck)
+    has_gap = np.array([check.failed_at is not None for check in index.at(checks)], bool)
+    for moments in (
+        index.moments(events.OutOfMemory),
+        checks[has_gap],
+        index.moments(events.Dispatch)[has_no_kernel],
+    ):
+        last = moments[-_MOST_LANDMARKS:]
+        yield from zip(last.tolist(), map(_failure, index.at(last)), strict=True)
 
 
 def _failure(event: Any) -> str:
     if isinstance(event, events.Dispatch):
-        return "" if event.decision.lookups[-1].found else f"No kernel for {event.decision.name}"
+        return f"No kernel for {event.decision.name}"
     if isinstance(event, events.ContinuityCheck):
-        return "The continuity check fails" * (event.failed_at is not None)
+        return "The continuity check fails"
     return f"Out of memory: {event.name or 'a request'} needs {words.size(event.size)}"
 
 
