@@ -3,7 +3,8 @@
 A trace does not say where a call ends, and one line may make thousands. But work goes in a fixed
 order: get memory, make a tensor, dispatch, run, count the write, let go. So a new call begins when
 the line changes or that order starts again. An optimizer's step, which does several pieces of work,
-counts as several calls. Each then has at most one dispatch and one kernel.
+counts as several calls. Each then has at most one dispatch and one kernel. A packing is the
+exception: it copies, zeroes the padding and rebinds each input, and is one call all the same.
 """
 
 from collections.abc import Sequence
@@ -50,9 +51,12 @@ class Calls:
         is_new = column(index.at(changes), lambda change: change.action == "new")
         stage[changes[is_new > 0]] = _MAKES_A_TENSOR
 
-        starts = np.diff(index.source, prepend=np.int32(-1)) != 0
+        starts = np.zeros(len(stage), bool)
         staged = np.flatnonzero(stage)
         starts[staged[1:][np.diff(stage[staged]) <= 0]] = True
+        for first, last in _packings(index):
+            starts[first + 1 : last + 1] = False
+        starts |= np.diff(index.source, prepend=np.int32(-1)) != 0
         self.of_event = np.cumsum(starts, dtype=np.int32) - 1
         self.first_event = np.flatnonzero(starts)
         self.source = index.source[self.first_event]
@@ -81,3 +85,19 @@ class Calls:
         own_name = np.array([names.get(source.call, 0) for source in self.index.sources], np.int32)
         subject[subject == own_name[self.source]] = 0  # A kernel of the call's name says no more.
         return Lookup(list(names), subject)
+
+
+def _packings(index: EventIndex) -> list[list[int]]:
+    """For each, the moments from making its buffer to the last input that is pointed at it."""
+    moments = index.moments(events.Coalesce)
+    packings = zip(moments.tolist(), index.at(moments), strict=True)
+    spans = {packing.fused.id: [moment, moment] for moment, packing in packings}
+    if not spans:
+        return []
+    moments = index.moments(events.TensorChange)
+    for moment, change in zip(moments.tolist(), index.at(moments), strict=True):
+        if change.action == "new" and change.tensor.id in spans:
+            spans[change.tensor.id][0] = moment
+        elif change.action == "rebind" and change.other and change.other.id in spans:
+            spans[change.other.id][1] = moment
+    return list(spans.values())

@@ -54,6 +54,11 @@ def test_each_call_has_a_box_for_each_part_and_it_opens_that_calls_picture(make)
     }
     for kind in (ps.events.Copy, ps.events.Dispatch, ps.events.Apply, ps.events.Allocate):
         calls = [c for c, event in zip(call_of, trace.events, strict=True) if type(event) is kind]
+        if kind in (ps.events.Copy, ps.events.Dispatch):  # A packing has a second for its padding.
+            packings = (c for c, tab in found if tab == "Coalescing" and calls.count(c) == 2)
+            for call in list(packings):
+                assert "1 packing" in view.caption(call)
+                calls.remove(call)
         assert len(set(calls)) == len(calls)
     titles = [(scene.view, scene.title) for scene in view.scenes]
     assert len(set(titles)) == len(titles)
@@ -69,6 +74,29 @@ def test_calls_on_one_line_get_a_row_each_and_every_walk_is_there():
     assert sum(".T to fused" in scene.title for scene in view.scenes) == 70
     pages = [scene for scene in view.scenes if scene.view == "Tensors"]
     assert sum(scene.steps for scene in pages) == 141
+
+
+@pytest.mark.parametrize("place", ["sim", "cpu", "xpu"])
+@pytest.mark.parametrize("options", [{}, {"rebind": True}, {"rebind": True, "constant": 1}])
+def test_a_packing_is_one_call_and_the_next_on_its_line_is_another(place, options):
+    xs = [ps.tensor(np.ones(3 + i, "float32"), place, f"x{i}") for i in range(3)]
+    with ps.record() as trace:
+        kept = [ps.coalesce(xs, name=name, **options) for name in ("first", "second")]
+    view = ps.show(trace)
+    assert [each.rpartition(" ")[2] for each in captions(view)] == [f"{x.name}." for x, _ in kept]
+    assert all("1 packing" in each for each in captions(view))
+
+
+def test_a_packings_boxes_open_its_data_and_its_padding_is_in_the_menu():
+    xs = [ps.tensor(np.ones(3 + i, "float32"), "sim", f"x{i}") for i in range(3)]
+    view = ps.show(recorded(lambda: ps.coalesce(xs, rebind=True)))
+    opened = {word: (scene, step) for call, word, scene, step in boxes(view) if call == 0}
+    assert re.match(r"x\d to fused", opened["walk"][0].title)
+    assert opened["dispatch"][0].title.startswith("coalesce_tensor")
+    scene, step = opened["tensors"]
+    assert scene.captions[step].startswith("x2 now shares fused's holder")
+    assert [scene.view for scene in view.scenes].count("Stride walk") == 6
+    assert any(scene.title.startswith("fill") for scene in view.scenes)
 
 
 def test_the_tensors_view_has_every_change():

@@ -172,9 +172,11 @@ class _Table:
         page.text(4, middle, _LEFT - 12, name, palette.MUTED, size=13, align="right")
         self.overview.marks("box", 1, position + 0.08, len(self.calls), 0.84, palette.WELL)
 
-        # A box opens the call's last step in that view, where its work is whole.
+        # A box opens the call's last step in that view, where its work is whole. But a packing's
+        # last walk and dispatch only zero the padding, so of those it opens the first.
         moments = moments[opens[moments, 0] >= 0]
-        moments = moments[np.diff(of_event[moments], append=np.int32(-1)) != 0]
+        end: Any = {"prepend" if lane in (_WALK, _DISPATCH) else "append": np.int32(-1)}
+        moments = moments[np.diff(of_event[moments], **end) != 0]
         call = of_event[moments]
         color: Any = its_color
         if failed := [m for m in failures if KINDS[type(self.calls.index.events[m])][0] == lane]:
