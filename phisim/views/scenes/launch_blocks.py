@@ -8,12 +8,14 @@ import numpy as np
 from phisim._support import words
 from phisim.dtypes import Array
 from phisim.views import palette
+from phisim.views.placing import pick
 from phisim.views.scene import MARGIN, WIDTH, Axis, Layer, Panel, Scene
 from phisim.views.text import Lookup, Text, either
 
 LEFT = 104
 GUTTER = (LEFT, 66)  # On a narrow screen.
 _LIMITS_LEFT = 524
+_SLIVER, _LARGEST_SLIVER = 3, 0.12  # The least fill: in units of the page, and as a cell's share.
 LEGEND = (("used part of a block", "box", palette.TENSORS), ("unused", "frame", palette.RULE))
 
 
@@ -137,11 +139,19 @@ def launch_panel(
 def draw_cells(panel: Panel, blocks: Blocks, color: Array, **style: Any) -> Layer:
     """A block is filled from the bottom, as far as its chunk is full."""
     full = blocks.chunk_size
-    used = (0.9 * np.clip(blocks.size, 0, full) / full).astype(np.float32)
-    top = blocks.launch + np.float32(0.95) - used
-    panel.marks("box", blocks.number, top, 1, used, color, ripe=blocks.steps)
+    share = (np.clip(blocks.size, 0, full) / full).astype(np.float32)
+    cell_height = 0.9 * panel.box[3] / max(panel.y_range)
+    least = min(_SLIVER / cell_height, _LARGEST_SLIVER)
+    is_to_scale = share >= least  # The others get no width here.
+    bottom, used = blocks.launch + np.float32(0.95), np.float32(0.9) * share
+    fill = (blocks.number, bottom - used, is_to_scale.view(np.uint8), used)
+    panel.marks("box", *fill, color, ripe=blocks.steps)
     box = (blocks.number, blocks.launch + np.float32(0.05), 1, 0.9)
     cells = panel.marks("frame", *box, palette.RULE, **blocks.linked())
+    # Less would look like no work at all. It goes over the frame, which would hide it.
+    thin = np.flatnonzero(~is_to_scale & (blocks.size > 0))
+    sliver = (blocks.number[thin], bottom[thin] - 0.9 * least, 1, 0.9 * least)
+    panel.marks("box", *sliver, color[thin], ripe=pick(blocks.steps, thin))
     if full < 1000 and blocks.count < 3000:
         is_on_fill = (blocks.size * 4 >= 3 * full) & (color != palette.WELL)
         panel.marks(
