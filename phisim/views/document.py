@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from phisim._support import collector
 from phisim._support.words import printable
 from phisim.dtypes import Array
 from phisim.views import deflate, palette
@@ -24,6 +25,7 @@ _LONG = 2**14  # A longer one is worth a thread.
 _FEWEST_STOPS = 120  # Following code is slow, so the scenes of one view share MOST_STOPS.
 
 
+@collector.paused()
 def pack(scenes: Sequence[Scene], **opening: Any) -> bytes:
     """`opening` says how the player starts: at which scene, and so on."""
     with_code = sum(scene.code is not None for scene in scenes)

@@ -1,5 +1,6 @@
 """A trace's events as columns, so that a million of them can be sorted out without a loop."""
 
+import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -21,6 +22,11 @@ _BATCH = 1024
 def column(items: Iterable[Any], field: Any) -> Array:
     """One integer from each item: an attribute by its name, or whatever a function gives."""
     return np.fromiter(map(attrgetter(field) if isinstance(field, str) else field, items), np.int64)
+
+
+def integers(values: Sequence[int]) -> Array:
+    """For a batch. `struct` converts Python's integers faster than NumPy does."""
+    return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
 
 
 class Numbering(dict[Any, int]):
@@ -60,7 +66,7 @@ class EventIndex:
         identities = np.empty(len(self.events), np.int64)
         for part, batch in batches(self.events):
             self.kind[part] = bytearray(map(kinds.__getitem__, map(type, batch)))
-            identities[part] = column(map(attrgetter("source"), batch), id)
+            identities[part] = integers([id(event.source) for event in batch])
         self.kinds = list(kinds)
         self._moments = {kind: np.flatnonzero(self.kind == k) for kind, k in kinds.items()}
         self._pools: dict[type, Array] = {}

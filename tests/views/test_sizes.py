@@ -29,7 +29,7 @@ def test_a_column_takes_only_the_bytes_that_it_needs():
 
 
 def test_noise_and_order_join_into_one_stream():
-    parts = [np.random.default_rng(0).bytes(300_000), b"", b"ab" * 200_000]
+    parts = [np.random.default_rng(0).bytes(300_000), b"", b"ab" * 200_000, bytes(300_000)]
     pieces = list(map(deflate.piece, parts))
     assert zlib.decompress(b"".join([*pieces, deflate.END]), wbits=-15) == b"".join(parts)
     assert len(pieces[2]) < 4000

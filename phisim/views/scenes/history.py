@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from phisim.dtypes import Array
 from phisim.trace import events
 from phisim.trace.events import BlockInfo, ChunkInfo, Event, PoolState, Source, TensorInfo
-from phisim.views.event_index import EventIndex, Numbering, batches, column
+from phisim.views.event_index import EventIndex, Numbering, batches, column, integers
 from phisim.views.scene import FOREVER
 
 START, RESERVE, RELEASE, ALLOCATE, FREE, DEFER, RECLAIM, OTHER = range(8)
@@ -192,14 +191,16 @@ def _read_blocks(
     hole = np.empty(len(allocations), np.int64)
 
     def read(blocks: Sequence[BlockInfo], into: Array) -> None:
-        into[0] = column(map(attrgetter("chunk"), blocks), position_of.__getitem__)
-        into[1:4] = [column(blocks, field) for field in ("offset", "size", "requested")]
-        into[4] = names.of(map(attrgetter("name"), blocks))
+        chunk, offset, size, requested, name, _ = zip(*blocks, strict=True)
+        into[0] = integers(list(map(position_of.__getitem__, chunk)))
+        into[1], into[2], into[3] = map(integers, (offset, size, requested))
+        into[4] = integers(list(map(names.__getitem__, name)))
 
-    read(older, table[:, : len(older)])
+    if older:
+        read(older, table[:, : len(older)])
     for part, batch in batches(allocations):
         read([event.block for event in batch], table[:, len(older) :][:, part])
-        hole[part] = column(batch, "hole")
+        hole[part] = integers([event.hole for event in batch])
     chunk, offset, size, requested, name = table
     return _Blocks(list(names), chunk, offset, size, requested, name, hole)
 
@@ -208,7 +209,8 @@ def _read_frees(frees: Array) -> Array:
     """Their addresses, and their holes."""
     table = np.empty((2, len(frees)), np.int64)
     for part, batch in batches(frees):
-        table[:, part] = column(batch, "address"), column(batch, "hole")
+        table[0, part] = integers([event.address for event in batch])
+        table[1, part] = integers([event.hole for event in batch])
     return table
 
 
