@@ -201,7 +201,7 @@ def test_a_name_stays_text_in_every_output(name, tmp_path):
         assert any(name in text for text in svg_texts(ps.show(x)))
         page = ps.show(x).html()
         assert "<img" not in page
-        assert page.count("</script>") == 2
+        assert page.count("</script>") == 1
 
 
 def test_a_page_holds_no_path_no_link_and_no_large_tensors_values():
