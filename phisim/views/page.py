@@ -9,7 +9,9 @@ from importlib import resources
 from phisim._support.words import printable
 
 _IMPORT = re.compile(r'^import [^;]*/(\w+\.js)";\n', re.MULTILINE)
-_RUN = 2**18  # Chromium reads many runs of text in half the time that one long one takes.
+# Chromium reads many runs of text in half the time that one long one takes. Base 64 needs no
+# padding for a multiple of 3 bytes, so the runs can be decoded as one.
+_RUN = 3 * 2**16
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -61,11 +63,15 @@ def style() -> str:
     return "".join(read(f"{name}.css") for name in ("player", "panes", "key", "code"))
 
 
-def as_html(document: bytes, title: str) -> str:
-    encoded = base64.b64encode(document).decode()
-    return _PAGE.format(
-        title=html.escape(printable(title)),
-        css=style(),
-        script=script(read("page.js")),
-        document="<wbr>".join(encoded[k : k + _RUN] for k in range(0, len(encoded), _RUN)),
+def as_html(document: bytes, title: str) -> bytes:
+    """In UTF-8. A document may be very long, so it is copied as seldom as can be."""
+    before, after = (
+        half.format(
+            title=html.escape(printable(title)), css=style(), script=script(read("page.js"))
+        ).encode()
+        for half in _PAGE.split("{document}")
     )
+    runs = [base64.b64encode(document[k : k + _RUN]) for k in range(0, len(document), _RUN)]
+    runs[0] = before + runs[0]
+    runs[-1] += after
+    return b"<wbr>".join(runs)

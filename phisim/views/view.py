@@ -95,7 +95,7 @@ class View:
         """
         suffix = checked_suffix(path)
         if suffix == ".html":
-            content = self.html(step, theme).encode()
+            content = self._page(step, theme)
         else:
             content = self.picture(suffix[1:], step, "light" if theme is None else theme, density=2)
         with files.writing(path) as stream:
@@ -103,6 +103,9 @@ class View:
 
     def html(self, step: int | None = None, theme: str | None = None) -> str:
         """The offline page, as text."""
+        return self._page(step, theme).decode()
+
+    def _page(self, step: int | None, theme: str | None) -> bytes:
         opening: dict[str, Any] = {}
         if step is not None:
             opening["step"] = self._step(step)

@@ -37,7 +37,7 @@ def test_noise_and_order_join_into_one_stream():
 
 def test_a_long_page_holds_all_of_its_document():
     document = np.random.default_rng(0).bytes(500_000)
-    (held,) = re.findall('id="scenes">(.*?)</div>', page.as_html(document, "title"))
+    (held,) = re.findall('id="scenes">(.*?)</div>', page.as_html(document, "title").decode())
     assert base64.b64decode(held.replace("<wbr>", ""), validate=True) == document
 
 
