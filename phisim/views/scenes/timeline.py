@@ -105,8 +105,9 @@ class _Table:
             for name in ("file", "line", "code", "call")
         } | {"subject": subjects}
         numbers = np.arange(count, dtype=np.int32)
-        self.top = (list_top + numbers % rows * _ROW).astype(np.int16)
-        self.page = {"start": numbers - numbers % rows, "stop": numbers - numbers % rows + rows}
+        first_on_page = numbers // rows * rows
+        self.top = list_top + (numbers - first_on_page) * _ROW
+        self.page = {"start": first_on_page, "stop": first_on_page + rows}
         self.chips_left = WIDTH - MARGIN - _CHIP * lanes
         self.subject_width = 60 + room_for(subjects.strings, least=156, most=250)
         self._draw_rows()
@@ -171,9 +172,11 @@ class _Table:
         page.text(4, middle, _LEFT - 12, name, palette.MUTED, size=13, align="right")
         self.overview.marks("box", 1, position + 0.08, len(self.calls), 0.84, palette.WELL)
 
-        # A box opens the call's last step in that view, where its work is whole.
+        # A box opens the call's last step in that view, where its work is whole. But a packing's
+        # last walk and dispatch only zero the padding, so of those it opens the first.
         moments = moments[opens[moments, 0] >= 0]
-        moments = moments[np.diff(of_event[moments], append=-1) != 0]
+        end: Any = {"prepend" if lane in (_WALK, _DISPATCH) else "append": np.int32(-1)}
+        moments = moments[np.diff(of_event[moments], **end) != 0]
         call = of_event[moments]
         color: Any = its_color
         if failed := [m for m in failures if KINDS[type(self.calls.index.events[m])][0] == lane]:
@@ -208,17 +211,24 @@ def _call_and_subject(columns: dict[str, Lookup]) -> Text:
 def _failures(calls: Calls) -> Iterator[tuple[int, str]]:
     """The moment of each, and what went wrong. Of a great many, the last."""
     index = calls.index
-    for kind in (events.OutOfMemory, events.ContinuityCheck, events.Dispatch):
-        moments = index.moments(kind)
-        labels = zip(moments.tolist(), map(_failure, index.at(moments)), strict=True)
-        yield from [(moment, label) for moment, label in labels if label][-_MOST_LANDMARKS:]
+    decisions, which = index.decisions
+    has_no_kernel = np.array([not each.lookups[-1].found for each in decisions], bool)[which]
+    checks = index.moments(events.ContinuityCheck)
+    has_gap = np.array([check.failed_at is not None for check in index.at(checks)], bool)
+    for moments in (
+        index.moments(events.OutOfMemory),
+        checks[has_gap],
+        index.moments(events.Dispatch)[has_no_kernel],
+    ):
+        last = moments[-_MOST_LANDMARKS:]
+        yield from zip(last.tolist(), map(_failure, index.at(last)), strict=True)
 
 
 def _failure(event: Any) -> str:
     if isinstance(event, events.Dispatch):
-        return "" if event.decision.lookups[-1].found else f"No kernel for {event.decision.name}"
+        return f"No kernel for {event.decision.name}"
     if isinstance(event, events.ContinuityCheck):
-        return "The continuity check fails" * (event.failed_at is not None)
+        return "The continuity check fails"
     return f"Out of memory: {event.name or 'a request'} needs {words.size(event.size)}"
 
 
@@ -245,11 +255,13 @@ def _captions(calls: Calls, columns: dict[str, Lookup], remarks: dict[int, str])
     for kind, event_type in enumerate(KINDS):
         if event_type in index.kinds and nouns[kind] not in ("", "note"):
             its_calls = calls.of_event[index.moments(event_type)]
-            counts[f"n{kind}"] = np.bincount(its_calls, minlength=len(calls))
-            mix[its_calls] |= 1 << kind
-    mixes = np.flatnonzero(np.bincount(mix))
+            count = counts[f"n{kind}"] = np.zeros(len(calls), np.int32)
+            np.add.at(count, its_calls, np.int32(1))
+            mix |= (count > 0) * np.int32(1 << kind)
+    occurs = np.zeros(2 << len(nouns), bool)
+    occurs[mix] = True
     templates = []
-    for each in mixes.tolist():
+    for each in np.flatnonzero(occurs).tolist():
         parts = [f"{{n{kind}:{noun}}}" for kind, noun in enumerate(nouns) if each >> kind & 1]
         templates.append(
             f"Line {{line}}, in {{call}}: {words.listing(parts, most=len(nouns)) or 'no change'}"
@@ -257,11 +269,11 @@ def _captions(calls: Calls, columns: dict[str, Lookup], remarks: dict[int, str])
             + ".{note}"
         )
 
-    note_of_call = np.zeros(len(calls), np.int64)
+    note_of_call = np.zeros(len(calls), np.int32)
     note_of_call[list(remarks)] = range(1, len(remarks) + 1)
     return Text(
         templates,
-        np.searchsorted(mixes, mix),
+        (np.cumsum(occurs, dtype=np.int32) - 1)[mix],
         note=Lookup(["", *(f" {text}" for text in remarks.values())], note_of_call),
         **columns,
         **counts,
