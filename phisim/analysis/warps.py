@@ -16,7 +16,7 @@ from phisim.mechanisms.strided_memcpy import Loop
 from phisim.plans.geometry import ceil_div, round_up
 from phisim.plans.grids import THREADS, Grid, count, plan_grid, plan_sweep
 from phisim.plans.launches import LaunchPlan
-from phisim.plans.traffic import WARP_SIZE, Access, Buffer, Traffic
+from phisim.plans.traffic import SECTOR_BYTES, WARP_SIZE, Access, Buffer, Traffic
 from phisim.plans.walk import Walk, spans_of
 
 SAMPLE_OF_BLOCKS = 16
@@ -62,6 +62,7 @@ def walk_traffic(
     )
     src, dst = walk.first_run(src, dst)
     grid = plan_grid(walk, dst, src)
+    src, dst = src + grid.start[0], dst + grid.start[1]
     kernel = _copy_tiles if grid.variant.tile else _copy_runs
     accesses = [
         access
@@ -112,11 +113,12 @@ def _by_warp(block: int, instructions: Iterator[_Instruction]) -> Iterator[Acces
 
 def _odometer(loops: tuple[Loop, ...], numbers: Array | int) -> Array:
     """How far each number takes the source and the destination."""
+    outermost, *inner = loops
     offsets = np.zeros((2, np.size(numbers)), np.int64)
-    for trips, *steps in reversed(loops):
+    for trips, *steps in reversed(inner):
         numbers, trip = np.divmod(numbers, trips)
         offsets += np.outer(steps, trip)
-    return offsets
+    return offsets + np.outer(outermost[1:], numbers)
 
 
 def _copy_runs(
@@ -138,42 +140,48 @@ def _copy_tiles(
     band, strip = divmod(block, ceil_div(count(columns), tile.columns))
     plane, band = divmod(band, ceil_div(count(rows), tile.rows))
     units = tile.rows * tile.columns * tile.run
-    room = units + units // tile.period * tile.gap
-    shared = Buffer("tile", 0, room * unit, unit, is_shared=True)
+    shared = Buffer("tile", 0, tile.room * unit, unit, is_shared=True)
     next_row, next_column = (1, tile.rows) if tile.by_columns else (tile.columns, 1)
+    top, left = band * tile.rows, strip * tile.columns
+    warp, lane = np.divmod(np.arange(THREADS), WARP_SIZE)
 
-    def turn(first: int, is_write: bool) -> tuple[_Instruction, list[_Instruction]]:
-        """One access to a tensor, and those to the tile that go with it."""
-        pack = tile.write_pack if is_write else tile.read_pack
-        numbers = first + np.arange(THREADS) * pack
+    def nth(numbers: Array, is_write: bool) -> tuple[Array, Array, Array]:
+        """The row, column and place in its run of each unit, in the order of that side."""
         cells, within = np.divmod(numbers, tile.run)
-        if is_write:
-            row, column = np.divmod(cells, tile.columns)
-        else:
-            column, row = np.divmod(cells, tile.rows)
-        places = (row * next_row + column * next_column) * tile.run + within
+        line, cell = np.divmod(cells, tile.columns if is_write else tile.rows)
+        return (line, cell, within) if is_write else (cell, line, within)
+
+    def turn(done: int, k: int, is_write: bool) -> tuple[_Instruction, list[_Instruction]]:
+        """One access to a tensor, and those to the tile that go with it."""
+        pack, stretch, _, skips = tile.writes if is_write else tile.reads
+        numbers = done + ((warp * in_flight + k) * WARP_SIZE + lane) * pack
+        firsts = numbers - numbers % stretch
+        row, column, _ = nth(firsts, is_write)
+        offsets = _odometer(planes, plane) + _odometer(rows, top + row)
+        offsets += _odometer(columns, left + column)
+        buffer, starts = (target, dst + offsets[1]) if is_write else (source, src + offsets[0])
+        within = (numbers + skips * (-starts % SECTOR_BYTES // unit)) % stretch
+
+        row, column, in_run = nth(firsts + within, is_write)
+        places = (row * next_row + column * next_column) * tile.run + in_run
         places += places // tile.period * tile.gap
         step = next_column if is_write else next_row
         in_tile = [
             _Instruction(shared, not is_write, unit, (places + j * step) * unit, numbers < units)
             for j in range(pack)
         ]
-        row, column = row + band * tile.rows, column + strip * tile.columns
-        offsets = _odometer(planes, plane) + _odometer(rows, row) + _odometer(columns, column)
-        is_inside = (numbers < units) & (row < count(rows)) & (column < count(columns))
-        buffer, starts = (target, dst + offsets[1]) if is_write else (source, src + offsets[0])
-        return _Instruction(
-            buffer, is_write, pack * unit, starts + within * unit, is_inside
-        ), in_tile
+        is_inside = (numbers < units) & (top + row < count(rows)) & (left + column < count(columns))
+        addresses = starts + within * unit
+        return _Instruction(buffer, is_write, pack * unit, addresses, is_inside), in_tile
 
-    firsts = range(0, units, THREADS * tile.read_pack)
-    for start in range(0, len(firsts), in_flight):
-        turns = [turn(first, False) for first in firsts[start : start + in_flight]]
+    for done in range(0, units, in_flight * THREADS * tile.reads.pack):
+        turns = [turn(done, k, False) for k in range(in_flight)]
         yield from (load for load, _ in turns)
         yield from (store for _, stores in turns for store in stores)
-    for first in range(0, units, THREADS * tile.write_pack):
-        store, loads = turn(first, True)
-        yield from (*loads, store)
+    for done in range(0, units, in_flight * THREADS * tile.writes.pack):
+        for k in range(in_flight):
+            store, loads = turn(done, k, True)
+            yield from (*loads, store)
 
 
 def _multi_tensor(plan: LaunchPlan, block: int, lists: Sequence[ListUse]) -> Iterator[_Instruction]:

@@ -4,29 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from phisim.mechanisms.strided_memcpy import Loop
+from phisim.mechanisms.strided_memcpy import Loop, Position
 from phisim.plans.geometry import ceil_div
+from phisim.plans.tile_layout import Lines, TileLayout, lay_out
 from phisim.plans.tiling import GPU_LONG_RUN, gpu_tile_shape
-from phisim.plans.traffic import BANKS, WORD_BYTES
 from phisim.plans.walk import Walk
 
 THREADS, WIDEST_ACCESS = 256, 16
 MOST_BLOCKS = 2**31 - 1  # CUDA's limit for a grid.
 # What a thread asks for before it uses any of it. Each load holds registers while it waits.
 BYTES_IN_FLIGHT, MOST_IN_FLIGHT = 64, 8
-
-
-class TileLayout(NamedTuple):
-    """The constants of copy_tiles.cu. `run`, the packs, `period` and `gap` count units."""
-
-    rows: int
-    columns: int
-    run: int
-    read_pack: int
-    write_pack: int
-    by_columns: bool
-    period: int
-    gap: int
 
 
 class Variant(NamedTuple):
@@ -44,6 +31,7 @@ class Grid(NamedTuple):
     blocks: int
     # With tiles: the loops over planes, rows and columns. Otherwise one group, which counts units.
     loops: tuple[tuple[Loop, ...], ...]
+    start: Position = (0, 0)  # Where those loops start, from the walk's first run.
 
 
 class Sweep(NamedTuple):
@@ -90,42 +78,20 @@ def _tiled(
     variant: Variant, parts: tuple[tuple[Loop, ...], ...], run_bytes: int, dst: int, src: int
 ) -> Grid:
     planes, rows, columns = parts
-    height, width = gpu_tile_shape(run_bytes, count(rows), count(columns))
-    unit = variant.unit
+    height, width = gpu_tile_shape(run_bytes, rows, columns)
+    start = 0, 0
+    if rows[-1].src_step < 0:  # Start from the far end, so that the threads read forwards.
+        start = (
+            sum((loop.trips - 1) * loop.src_step for loop in rows),
+            sum((loop.trips - 1) * loop.dst_step for loop in rows),
+        )
+        rows = tuple(Loop(trips, -src_step, -dst_step) for trips, src_step, dst_step in rows)
 
-    reads = [(count(rows), rows[-1].src_step)]
-    reads += [(loop.trips, loop.src_step) for loop in reversed(planes + columns)]
-    writes = [(count(columns), columns[-1].dst_step)]
-    writes += [(loop.trips, loop.dst_step) for loop in reversed(planes + rows)]
-    in_a_word = WORD_BYTES // unit if run_bytes == unit < WORD_BYTES else 1
-    packs = [
-        in_a_word if _holds_whole_words(*side, run_bytes) else 1
-        for side in ((src, reads, height), (dst, writes, width))
-    ]
-
-    # The side that is not a whole number of warps is the one that lies in order in shared memory.
-    by_columns = height <= width
-    stride = height * packs[1] if by_columns else width * packs[0]
-    period = math.lcm(stride * run_bytes, BANKS * WORD_BYTES) // unit
-    gap = max(run_bytes, WORD_BYTES) // unit
-    tile = TileLayout(height, width, run_bytes // unit, packs[0], packs[1], by_columns, period, gap)
+    in_src = [(loop.trips, loop.src_step) for loop in reversed(planes + columns)]
+    in_dst = [(loop.trips, loop.dst_step) for loop in reversed(planes + rows)]
+    reads = Lines(src + start[0], count(rows), rows[-1].src_step, in_src, len(columns) > 1)
+    writes = Lines(dst + start[1], count(columns), columns[-1].dst_step, in_dst, len(rows) > 1)
+    tile = lay_out(height, width, run_bytes, variant.unit, variant.in_flight, reads, writes)
     blocks = count(planes) * ceil_div(count(rows), height) * ceil_div(count(columns), width)
     variant = variant._replace(kernel="copy_tiles", tile=tile)
-    return Grid(variant, blocks, (planes or (Loop(1, 0, 0),), rows, columns))
-
-
-def _holds_whole_words(
-    address: int, axes: list[tuple[int, int]], side: int, run_bytes: int
-) -> bool:
-    """Whether each stretch of a tile's adjacent bytes starts and ends on a word, in one tensor.
-
-    `axes` has its (trips, step), innermost first, and the tile takes `side` trips of the first.
-    """
-    (trips, step), (next_trips, next_step), *outer = axes
-    if step != run_bytes:
-        return False
-    if side == trips and next_step == trips * step:  # A thin tile's lines follow on each other.
-        edges = [next_trips * next_step]
-    else:
-        edges = [trips * step, side * step, next_step]
-    return math.gcd(address, *edges, *(step for _, step in outer)) % WORD_BYTES == 0
+    return Grid(variant, blocks, (planes or (Loop(1, 0, 0),), rows, columns), start)

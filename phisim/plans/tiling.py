@@ -11,6 +11,7 @@ import numpy as np
 
 from phisim.dtypes import Array
 from phisim.mechanisms.strided_memcpy import Loop
+from phisim.plans.traffic import SECTOR_BYTES
 
 CACHE_LINE = 64
 # Memory is fastest in long stretches, so short loops are chained until they make one.
@@ -62,18 +63,25 @@ def choose_tiles(
     return (*outer, *rows, *columns), tile
 
 
-def gpu_tile_shape(run_bytes: int, rows: int, columns: int) -> tuple[int, int]:
-    """The rows and columns that one block takes of such a matrix.
+def gpu_tile_shape(
+    run_bytes: int, row_loops: tuple[Loop, ...], column_loops: tuple[Loop, ...]
+) -> tuple[int, int]:
+    """The rows and columns that one block takes of the matrix that these loops count.
 
     It is about square. If one side of the matrix is shorter than that, the tile takes all of it,
     and grows the other way by whole warps.
     """
+    rows, columns = (math.prod(loop.trips for loop in each) for each in (row_loops, column_loops))
     cells = _GPU_TILE_BYTES // run_bytes
     height = 2 ** ((cells.bit_length() - 1) // 2)
     width = 2 ** (cells.bit_length() - 1) // height
     short = min(rows, columns)
     if short >= height:
-        return height, width
+        # A line that starts inside a sector touches one more, which a long line feels less.
+        src_is_off = column_loops[-1].src_step % SECTOR_BYTES != 0
+        dst_is_off = row_loops[-1].dst_step % SECTOR_BYTES != 0
+        is_tall = src_is_off and not dst_is_off and rows >= width
+        return (width, height) if is_tall else (height, width)
     long = min(cells // short // height * height, MOST_TILE_SIDE)
     return (rows, long) if rows <= columns else (long, columns)
 
@@ -89,7 +97,7 @@ def choose_gpu_tiles(
     rows, columns = tile.matrix(tiled)
     if only_if_it_pays and rows * columns * run_bytes < _GPU_TILE_BYTES // 8:
         return loops, None
-    height, width = gpu_tile_shape(run_bytes, rows, columns)
+    height, width = gpu_tile_shape(run_bytes, *tile.parts_of(tiled)[1:])
     return tiled, tile._replace(rows=min(rows, height), columns=min(columns, width))
 
 

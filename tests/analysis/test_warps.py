@@ -7,6 +7,7 @@ import pytest
 
 import phisim as ps
 from phisim.analysis.warps import ListUse, launch_traffic, walk_traffic
+from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.memory import cuda
 from phisim.plans.traffic import Access, Buffer, Traffic
 from phisim.plans.walk import make_walk
@@ -106,6 +107,10 @@ def axes(*order):
     return lambda x: x.transpose(order)
 
 
+def rotated(image):
+    return image[:, ::-1].transpose((1, 0, 2))
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "view"),
     [
@@ -139,8 +144,9 @@ def test_without_tiles_most_of_each_sector_is_wasted(emulated):
     ("shape", "dtype", "view"),
     [
         ((131, 77), "float32", lambda x: x[1:, ::-1].T),
-        ((131, 203), "uint8", axes(1, 0)),
         ((70, 90, 3), "uint8", axes(1, 0, 2)),
+        ((70, 67, 3), "uint8", rotated),
+        ((2, 1001, 3), "float32", axes(0, 2, 1)),
         ((5, 7, 30, 41), "float32", axes(3, 1, 0, 2)),
         ((40, 100), "float32", lambda x: x[3:, 4:68]),
         ((5000,), "int16", lambda x: x[::-3]),
@@ -148,6 +154,18 @@ def test_without_tiles_most_of_each_sector_is_wasted(emulated):
 )
 def test_the_model_is_exact_at_ragged_edges_and_odd_addresses(emulated, shape, dtype, view):
     copied(emulated, shape, dtype, view)
+
+
+def test_a_tile_touches_no_sector_twice(emulated):
+    """So what is still wasted is in the sectors that it shares with its neighbours."""
+    model, _ = copied(emulated, (171, 203), "uint8", axes(1, 0))
+    touched = Counter(
+        (each.block, sector)
+        for each in model.accesses
+        if not each.buffer.is_shared
+        for sector in each.sectors()
+    )
+    assert (max(touched.values()), model.conflicts) == (1, 0)
 
 
 def test_real_models_transpositions_hold_the_same_figures():
@@ -159,9 +177,30 @@ def test_real_models_transpositions_hold_the_same_figures():
         for itemsize in 2, 4:
             walk = make_walk((columns, rows), (1, columns), (rows, 1), itemsize, "auto", True)
             traffic = walk_traffic(walk)
-            # An odd length, such as a vocabulary's, starts most rows in the middle of a sector.
-            least = 0.9 if rows % 16 == 0 else 0.75
-            assert (traffic.efficiency >= least, traffic.conflicts) == (True, 0), (walk, traffic)
+            assert (traffic.efficiency >= 0.9, traffic.conflicts) == (True, 0), (walk, traffic)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "view", "least"),
+    [
+        ((3001, 2999), "float32", axes(1, 0), 0.9),
+        ((1501, 1111), "float64", axes(1, 0), 0.92),
+        ((768, 50257), "float16", axes(1, 0), 0.93),
+        ((1080, 1920, 3), "uint8", rotated, 0.93),
+        ((9, 299, 299, 3), "uint8", axes(0, 3, 1, 2), 0.99),
+        # Odd both ways, small elements would need a larger tile for 90%: see docs/gpu.md.
+        ((2001, 3001), "float16", axes(1, 0), 0.84),
+        ((1081, 1921, 3), "uint8", rotated, 0.85),
+        ((2047, 4099), "uint8", axes(1, 0), 0.79),
+    ],
+)
+def test_lines_that_start_inside_a_sector(shape, dtype, view, least):
+    src = view(np.empty(shape, dtype))
+    strides = tuple(stride // src.itemsize for stride in src.strides)
+    walk = make_walk(src.shape, strides, calc_strides(src.shape), src.itemsize, "auto", True)
+    first = src.ctypes.data - src.base.ctypes.data
+    traffic = walk_traffic(walk, 0, first, [0, 77, 158])
+    assert (traffic.efficiency >= least, traffic.conflicts) == (True, 0), traffic
 
 
 LENGTHS = [4096 + 1030, 0, 3, 2048]

@@ -1,6 +1,7 @@
 """What is particular to the CUDA executor. Every test that takes `target` runs on it as well."""
 
 import sys
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from phisim.calls import launches
 from phisim.executors.cuda import applying, sources, walk_launches
 from phisim.memory import cuda, gpu_stream
 from phisim.plans.grids import plan_grid
+from phisim.plans.walk import make_walk
 from phisim.tensors import dlpack
 from tests.layouts import random_bytes
 
@@ -45,6 +47,15 @@ def test_64_bit_indices_work(gpu, strategy):
         ps.copy(far, ps.tensor(array.transpose(0, 2, 1), gpu).transpose((0, 2, 1)), strategy)
     assert plan_grid(trace.plans[-1], 0, 0).variant.is_huge
     ps.validate([far[0], far[1]], list(array), exact=True)
+
+
+def test_every_tile_fits_in_a_blocks_shared_memory():
+    """The emulator has no such limit."""
+    for run, short, address in product(range(1, 256, 3), (2, 3, 4, 8, 32, 5000), (0, 1)):
+        shape, strides = (short, 5000, run), (run, short * run, 1)
+        walk = make_walk(shape, strides, (5000 * run, run, 1), 1, "tiled", True)
+        variant = plan_grid(walk, 0, address).variant
+        assert variant.tile.room * variant.unit <= 48 * 1024, walk
 
 
 @given(st.sampled_from([32, 64]), st.data())
@@ -84,6 +95,12 @@ def test_walks_of_every_kind_share_a_call(gpu):
     assert np.count_nonzero(fused.numpy().view("u2")) == sum(
         np.count_nonzero(each.view("u2")) for each in expected
     )
+
+
+def test_tiles_that_read_backwards_share_a_launch(gpu):
+    arrays = [random_bytes(n * 77, "float32", n).reshape(n, 77) for n in (131, 67)]
+    _, slots = ps.coalesce([ps.tensor(array, gpu)[:, ::-1].T for array in arrays])
+    ps.validate(slots, [array[:, ::-1].T for array in arrays], exact=True)
 
 
 def test_offsets_beyond_two_to_the_31(gpu):

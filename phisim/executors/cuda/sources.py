@@ -13,6 +13,7 @@ from phisim.plans.geometry import MAX_RANK
 from phisim.plans.grids import THREADS, WIDEST_ACCESS, Variant, plan_sweep
 from phisim.plans.launches import BLOCK_DIM
 from phisim.plans.program import Program, Step
+from phisim.plans.tile_layout import Side
 
 SMALL_BLOCK = 128  # For the kernels that work on a few numbers.
 # Of `work_out_source`: a slot, the step that goes there, its dtype, and whether it is one of many.
@@ -78,17 +79,24 @@ def _typedefs(**types: str) -> str:
     return "".join(f"typedef {kind} {name};\n" for name, kind in types.items())
 
 
+def _side(name: str, side: Side, unit: int) -> str:
+    numbers = {"is_source": name == "Reads", **side._asdict()}
+    constants = ", ".join(f"{key.upper()} = {int(value)}" for key, value in numbers.items())
+    members = [f"typedef {_BITS[unit * side.pack]} Pack", f"static constexpr unsigned {constants}"]
+    return f"struct {name} {{\n{_statements(members, 1)}}};\n"
+
+
 def walk_source(variant: Variant, is_for_many: bool) -> str:
     kernel, unit, in_flight, is_huge, tile = variant
     offset = "long long" if is_huge else "int"
     head = _defines(KERNEL=kernel, MANY=int(is_for_many), THREADS=THREADS, IN_FLIGHT=in_flight)
     head += _typedefs(Index=f"unsigned {offset}", Offset=offset, Unit=_BITS[unit])
     if tile:
-        numbers = {name.upper(): int(value) for name, value in tile._asdict().items()}
-        read_pack, write_pack = (_BITS[unit * numbers.pop(k)] for k in ("READ_PACK", "WRITE_PACK"))
-        head += _defines(**numbers) + _typedefs(ReadPack=read_pack, WritePack=write_pack)
+        *numbers, (_, reads), (_, writes) = tile._asdict().items()
+        head += _defines(**{name.upper(): int(value) for name, value in numbers})
+        head += _side("Reads", reads, unit) + _side("Writes", writes, unit)
     sizes = {"Entry": entry_dtype(is_huge)} if is_for_many else {"Walk": walk_dtype(is_huge)}
-    files = map(read, ("divide", "walk", kernel, "launch_walks"))
+    files = map(read, ("divide", "walk", *["tile"] * bool(tile), kernel, "launch_walks"))
     return "\n".join([head, *files, _same_size(**sizes)])
 
 

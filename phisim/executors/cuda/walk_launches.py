@@ -55,11 +55,11 @@ class WalkLaunches:
 class _OneWalk:
     def __init__(self, position: int, walk: Walk, grid: Grid) -> None:
         self.position, self.itemsize, self.grid = position, walk.itemsize, grid
-        self.src_offset, self.dst_offset = walk.first_run(0, 0)
+        self.src_offset, self.dst_offset = walk.first_run(*grid.start)
         self.argument = _described([grid])
 
     def run(self, queue: GpuQueue, dst: int, addresses: Sequence[int]) -> None:
-        variant, blocks, _ = self.grid
+        variant, blocks = self.grid[:2]
         src: Any = addresses[self.position] + self.src_offset
         if variant.kernel == "fill_runs":
             src = np.frombuffer(_repeated_element(src, self.itemsize), sources.ELEMENT)
@@ -71,7 +71,8 @@ class _ManyWalks:
     def __init__(self, members: list[tuple[int, Walk, Grid]]) -> None:
         positions, walks, grids = zip(*members, strict=True)
         self.positions, self.itemsize = np.array(positions), walks[0].itemsize
-        self.src_offsets, dst_offsets = np.array([walk.first_run(0, 0) for walk in walks]).T
+        starts = [walk.first_run(*grid.start) for _, walk, grid in members]
+        self.src_offsets, dst_offsets = np.array(starts).T
         blocks = np.array([grid.blocks for grid in grids])
         self.variant, self.blocks = grids[0].variant, int(blocks.sum())
 
