@@ -86,8 +86,9 @@ def _padding(stride: int, run_bytes: int, unit: int) -> tuple[int, int]:
         # Such a run may start inside a word, so each gets all the banks that it could then reach.
         reach = round_up(run_bytes + WORD_BYTES - unit, WORD_BYTES)
         return stride, (reach - stride) % _ALL_BANKS
-    if run_bytes.bit_count() == 1 and (stride < WORD_BYTES or stride % (2 * slot) == slot):
-        return period, 0  # An odd stride meets every bank by itself.
+    if run_bytes.bit_count() == 1 and stride % (2 * slot):
+        # An odd number of slots meets every bank by itself. For part of a word, no gap helps.
+        return period, 0
     return period, slot
 
 
