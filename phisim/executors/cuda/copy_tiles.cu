@@ -17,10 +17,14 @@ __device__ inline void move(const Walk& walk, char* dst, const Source& src, Inde
     const unsigned width = walk.columns - left < COLUMNS ? walk.columns - left : COLUMNS;
     Position corner[1] = {};
     advance(walk, 0, walk.first_row, plane, corner);
-    const int rows = walk.first_row, columns = walk.first_column, end = walk.loop_count;
-    const Index down = walk.loops[columns - 1].src_step, along = walk.loops[end - 1].dst_step;
-    const Window in_src = {corner[0].src + top * down, down, columns, end, left, width, height};
-    const Window in_dst = {corner[0].dst + left * along, along, rows, columns, top, height, width};
+
+    // The same cells, as columns of the source and as rows of the destination.
+    const Index down = walk.loops[walk.first_column - 1].src_step;
+    const Index along = walk.loops[walk.loop_count - 1].dst_step;
+    const Window in_src = {
+        corner[0].src + top * down, down, walk.first_column, walk.loop_count, left, width, height};
+    const Window in_dst = {
+        corner[0].dst + left * along, along, walk.first_row, walk.first_column, top, height, width};
     Spot spots[IN_FLIGHT];
 
 #pragma unroll 1

@@ -22,9 +22,9 @@ __device__ inline unsigned in_tile(unsigned line, unsigned unit) {
 
 // The part of the matrix that a block takes, as one side sees it. An edge may cut it short.
 struct Window {
-    Index corner;  // In bytes, but for the loops that count lines.
+    Index corner;  // Its offset in bytes, to which each line adds its own.
     Index step;  // From one cell of a line to the next.
-    int first_loop, end_loop;  // Those that count lines.
+    Index first_loop, end_loop;  // Those that count lines.
     Index first_line;
     unsigned lines, cells;
 };
