@@ -3,7 +3,7 @@
 from typing import Any
 
 from phisim.executors.numba.intrinsics import record_reader, stack_space
-from phisim.executors.numba.jit import helper
+from phisim.executors.numba.jit import helper, layer
 from phisim.executors.numba.odometer import SCRATCH_BYTES, forget_lists, loops_of, offset_of
 from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP, WALK
 
@@ -23,7 +23,7 @@ def corner_of(walk: Any, plane: int, top: int, left: int) -> Any:
 
 
 def with_copier(copier: Any) -> Any:
-    @helper
+    @layer
     def copy_piece(walk: Any, piece: int, dst: int, src: int, scratch: int) -> None:
         rows, columns, height, width = walk.rows, walk.columns, walk.height, walk.width
         bands, strips, plane_loops = -(-rows // height), -(-columns // width), loops_of(walk)[0]
@@ -44,7 +44,7 @@ def with_copier(copier: Any) -> Any:
             copier(walk, plane_dst, plane_src, tile, next_corner - corner, scratch)
             corner = next_corner
 
-    @helper
+    @layer
     def copy_walks(arguments: Any, share: Any) -> None:
         """The arguments are the table, its length, the destination, and then all the sources."""
         table, dst, first, end = arguments[0], arguments[2], share[0], share[1]

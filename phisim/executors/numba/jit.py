@@ -22,6 +22,11 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(function, forceinline=True, **_HELPER_OPTIONS)
 
 
+def layer(function: Callable[..., Any]) -> Any:
+    """One of a kernel's outer functions. As a helper, it would have all below it compiled again."""
+    return numba.njit(function, inline="always", **_HELPER_OPTIONS)
+
+
 def shared_helper(function: Callable[..., Any]) -> Any:
     """A larger one, of which a kernel has one copy however often it is called."""
     return numba.njit(function, **_HELPER_OPTIONS)

@@ -17,7 +17,7 @@ from phisim.executors.numba.intrinsics import (
     pointer_to,
     stack_space,
 )
-from phisim.executors.numba.jit import helper, shared_helper
+from phisim.executors.numba.jit import helper, layer, shared_helper
 from phisim.executors.threads import MOST_THREADS
 
 # The board after the helpers' own bytes. What different threads write is in different cache lines.
@@ -28,7 +28,7 @@ _PATIENCE = 1_000_000  # Turns of a loop: a few tenths of a millisecond.
 share_space = stack_space(24)
 
 
-@helper
+@layer
 def lead_or_help(arguments: Any, job: Any) -> None:
     board, worker, kernel, pieces, threads = job[0], job[1], job[2], job[3], job[4]
     shared, share = board + MOST_THREADS + 63 & -64, share_space()

@@ -10,7 +10,7 @@ from typing import Any
 
 from phisim.executors.numba import shuffles
 from phisim.executors.numba.intrinsics import int64_at, memcpy, prefetch
-from phisim.executors.numba.jit import helper
+from phisim.executors.numba.jit import helper, layer
 from phisim.executors.numba.memcpy import copy_bytes, copy_runs
 from phisim.executors.numba.odometer import (
     COLUMN_SRC,
@@ -40,7 +40,7 @@ def fetch_lines(start: int, nbytes: int) -> None:
 def runs() -> Any:
     """Any layout at all, one run at a time."""
 
-    @helper
+    @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
         run, height, width = walk.run, bottom - top, right - left
@@ -82,7 +82,7 @@ def runs() -> Any:
 def listed_runs(run: int) -> Any:
     """Short runs of a known length, where several loops count the rows or the columns."""
 
-    @helper
+    @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
         list_rows(walk, top, bottom, scratch)
@@ -103,7 +103,7 @@ def listed_runs(run: int) -> Any:
 def stretches() -> Any:
     """Parts of very long runs. A column is a byte."""
 
-    @helper
+    @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, _, left, right = tile
         row_src, row_dst = steps_of(walk, walk.first_row)
@@ -133,7 +133,7 @@ def stepped(itemsize: int, lanes: int, stride: int) -> Any:
     """Each row reads every few elements: a step, a reversal, a broadcast, or one channel."""
     gather_all = _gathering(itemsize, lanes, stride, 1)
 
-    @helper
+    @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
         row_loops = loops_of(walk)[1]
@@ -148,7 +148,7 @@ def interleaved(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
     """The columns are a few channels, and the destination holds them row after row."""
     gather_all = _gathering(itemsize, lanes, stride, channels)
 
-    @helper
+    @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         gather_all(dst, src, tile[0], tile[1], walk.loops[walk.first_column, SRC_STEP])
 
@@ -173,7 +173,7 @@ def transposed(itemsize: int, rows: int, columns: int, backwards: bool) -> Any:
             steps |= walk.loops[loop, DST_STEP]
         return fills_a_line and steps & 63 == 0 and dst % itemsize == 0
 
-    @helper
+    @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
         total, streams = walk.columns, walk.streams != 0
