@@ -43,6 +43,10 @@ def _clash_in_lists(
 ) -> tuple[int, int] | None:
     packed, lists = zip(*where, strict=True)
     addresses = np.frombuffer(b"".join(packed), np.int64).reshape(len(lists), -1)
+    edges = addresses.ravel() + np.concatenate([metas.spans for metas in lists], axis=1)
+    edges.sort()
+    if not np.count_nonzero(edges[0, 1:] < edges[1, :-1]):
+        return None  # As usual, each span starts only after the one before has ended.
     written, repeated = np.zeros((2, *addresses.shape), bool)
     written[list(written_lists)] = True
     for a, b in combinations(range(len(lists)), 2):

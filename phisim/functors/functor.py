@@ -64,20 +64,20 @@ class Functor:
                 f"{self.name} cannot have a keyword {taken[0]}: the planner uses it."
             )
         self._assigned = _assigned_parameters(function.__code__, tuple(self.lists))
-        self._kept: tuple[Surroundings, dict[Any, Any]] | None = None
+        self._traces: tuple[Surroundings, dict[Any, Any]] | None = None
         self._was_traced = False
 
     def __call__(self, *arrays: Any, **keywords: Any) -> Any:
         return self.function(*arrays, **keywords)
 
-    def kept(self) -> dict[Any, Any] | None:
+    def _kept(self) -> dict[Any, Any] | None:
         """Where to keep what comes of tracing it. None if each call needs its own trace."""
-        kept = self._kept
+        kept = self._traces
         if kept is None or kept[0].have_changed():
             if not self._was_traced:  # One that is made for a single call is not worth the look.
                 self._was_traced = True
                 return None
-            kept = self._kept = Surroundings(self.function), {}
+            kept = self._traces = Surroundings(self.function), {}
         if len(kept[1]) > _MOST_KEPT:
             kept[1].clear()
         return kept[1] if kept[0].are_constant else None

@@ -58,7 +58,7 @@ def multi_tensor_apply(
             f"({', '.join(kernel.lists)}), but got {len(lists)}. Scalars go in as keywords."
         )
     named = list(map(_as_tensor_list, lists, kernel.lists, repeat(offsets)))
-    kept, key = kernel.kept(), as_key(keywords)
+    kept, key = kernel._kept(), as_key(keywords)
     if kept is None or key is None:
         shares, written_ids = _plan(kernel, named, keywords, limits)
     else:

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import IO, Any
 
 from phisim._support import collector, files
+from phisim._support.interrupts import uninterrupted
 from phisim.errors import InvalidArgument
 from phisim.trace import records
 from phisim.trace.events import Event
@@ -63,7 +64,9 @@ def _fault(error: Exception) -> str:
 
 
 def _read(raw: IO[bytes], path: Any) -> list[Event]:
-    with gzip.GzipFile(fileobj=raw, mode="rb") as stream, collector.paused():
+    with uninterrupted():  # The finalizer of a half-made GzipFile fails.
+        stream = gzip.GzipFile(fileobj=raw, mode="rb")
+    with stream, collector.paused():
         version, event_count = _read_header(stream, path)
         found = _records(stream)
         for upgrade in (_from_version_1, _from_version_2)[version - 1 :]:

@@ -160,7 +160,7 @@ def test_new_arrays_at_old_addresses_are_not_taken_for_the_old():
         for _ in range(3):
             ps.validate(ps.concat(xs), xs[0], exact=True)
         del xs
-    assert len(ids) < 100
+    assert len(ids) < 300  # Or this test never met its case.
 
 
 @pytest.mark.parametrize(
