@@ -75,6 +75,7 @@ COPIERS = [
     ("runs", (99, 150, 3), "uint8", np.rot90),
     ("runs", (70, 90), "complex128", lambda x: x.T),
     ("runs", (7, 30, 40, 80), "float32", lambda x: x.transpose(2, 1, 0, 3)),
+    ("runs", (1001, 40), "float32", lambda x: x[:, ::17]),
     ("runs", (50, 1003), "uint8", lambda x: x[:, :1001]),
     ("runs", (50, 1100), "uint8", lambda x: x[:, :1031]),
     ("stretches", (3, 50_001), "uint8", lambda x: x[:, 1:-1]),

@@ -28,6 +28,7 @@ from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP
 
 # How far ahead reads are fetched: in all, and down each column of a transposition.
 _BYTES_AHEAD, _BYTES_AHEAD_IN_A_COLUMN = 8192, 256
+_ROWS_AT_ONCE = 256
 _ROWS_AHEAD = 4  # For writes that jump from row to row, which the processor does not foresee.
 
 
@@ -50,6 +51,14 @@ def runs() -> Any:
         dst += left * dst_step
         if walk.loop_count - walk.first_row == 2 and (run <= 256 or width > 64):
             row_src, row_dst = steps_of(walk, walk.first_row)
+            if width < 4 and run < 64 and height > width:  # Such short rows are not worth a call.
+                for row in range(top, bottom, _ROWS_AT_ONCE):
+                    count = min(bottom - row, _ROWS_AT_ONCE)
+                    for column in range(width):
+                        start = src + row * row_src + (left + column) * src_step
+                        to = dst + row * row_dst + column * dst_step
+                        copy_runs(to, start, count, row_dst, row_src, run, False)
+                return
             is_scattered = dst_step == run and abs(row_dst) > run * width + 64
             for row in range(top, bottom):
                 start = src + row * row_src + left * src_step
@@ -115,12 +124,13 @@ def stretches() -> Any:
 
 def _gathering(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
     gather = shuffles.gather(itemsize, lanes, stride, channels)
+    fills_lines = channels == 1 and itemsize * lanes == 64
 
     @helper
     def gather_all(dst: int, src: int, start: int, stop: int, channel_step: int) -> None:
         # Vectors at the two ends overlap the others, so that those in between fill whole lines.
         last = stop - lanes
-        skew = (dst // itemsize + start) % lanes if channels == 1 else 0
+        skew = (dst // itemsize + start) % lanes if fills_lines else 0
         for k in (min(start, last), last):
             gather(dst + k * channels * itemsize, src + k * stride * itemsize, channel_step)
         for k in range(start + lanes - skew, last, lanes):
@@ -137,6 +147,11 @@ def stepped(itemsize: int, lanes: int, stride: int) -> Any:
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
         top, bottom, left, right = tile
         row_loops = loops_of(walk)[1]
+        if walk.first_column - walk.first_row == 1:
+            src_step, dst_step = steps_of(walk, walk.first_row)
+            for row in range(top, bottom):
+                gather_all(dst + row * dst_step, src + row * src_step, left, right, 0)
+            return
         for row in range(top, bottom):
             row_dst = dst + offset_of(walk, row_loops, row, DST_STEP)
             gather_all(row_dst, src + offset_of(walk, row_loops, row, SRC_STEP), left, right, 0)
