@@ -117,6 +117,17 @@ def test_a_long_threaded_copy_is_over_when_the_interrupt_arrives(interrupt):
         assert not dst.any()
 
 
+@pytest.mark.parametrize("backend", ["stepwise", "cpu"])
+def test_a_functor_is_applied_to_all_tensors_or_none_and_never_unseen(interrupt, backend):
+    xs, kernel = [ps.tensor(np.zeros(3)) for _ in range(4)], ps.functor(lambda x: {"x": x + 1})
+    with ps.use_backend(backend):
+        ps.multi_tensor_apply(kernel, xs)
+        for _ in range(300):
+            interrupt(lambda: ps.multi_tensor_apply(kernel, xs))
+            (count,) = set(np.concatenate([x.numpy() for x in xs]).tolist())
+            assert min(x.version for x in xs) >= count
+
+
 def test_an_optimizer_takes_whole_steps(interrupt):
     params = [np.zeros(3), np.zeros(2, "float32")]
     optimizer = ps.optim.SGD(params, lr=1, max_tensors=1)

@@ -4,12 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import phisim as ps
+from phisim.executors.numba import library
 
 
 @pytest.fixture
@@ -84,6 +86,11 @@ def test_a_small_call_leaves_compiling_to_another_process(run, tmp_path):
         "numpy",
         "False",
     ]
+
+
+def test_a_small_call_does_not_queue_behind_a_thread_that_is_compiling():
+    with ThreadPoolExecutor(1) as pool, library._lock:
+        assert pool.submit(library.Kernel("").load_if_compiled).result(timeout=30) is False
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])

@@ -50,13 +50,19 @@ class Kernel:
 
     def load_if_compiled(self) -> bool:
         """Never waits. If it has yet to be compiled, another process starts on that."""
-        if not self.address and not (self._was_sent and is_compiling()):
-            with uninterrupted(), _lock:
+        if self.address or (self._was_sent and is_compiling()):
+            return bool(self.address)
+        with uninterrupted():
+            if not _lock.acquire(blocking=False):  # Another thread is compiling for a large job.
+                return False
+            try:
                 if code := _kept(self.source):
                     self._link(code)
                 elif not (self._was_sent or is_compiling()):  # It is sent once, even if that fails.
                     self._was_sent = True
                     _start_compiler(self.source)
+            finally:
+                _lock.release()
         return bool(self.address)
 
     def _link(self, code: bytes) -> None:
