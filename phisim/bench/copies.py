@@ -110,13 +110,19 @@ def random_layouts(make: Maker, seed: int, count: int = 24) -> Cases:
         shares = rng.dirichlet(np.full(rng.integers(2, 7), 2.0))
         elements = 2 ** rng.uniform(20, 26) / np.dtype(dtype).itemsize
         shape = tuple(max(round(elements**share), 2) for share in shares.tolist())
-        order = in_order = tuple(range(len(shape)))
-        while order == in_order:
-            order = tuple(rng.permutation(len(shape)).tolist())
+        order = shuffled_axes(rng, len(shape))
         steps = tuple(rng.choice([1] * 10 + [2, -1], len(shape)).tolist())
         name = f"{shape}, steps {steps}, axes {order}, {dtype}"
         cases[name] = partial(make, shape, dtype, partial(_stepped_and_permuted, steps, order))
     return cases
+
+
+def shuffled_axes(rng: np.random.Generator, rank: int) -> tuple[int, ...]:
+    """In any order but their own."""
+    order = in_order = tuple(range(rank))
+    while order == in_order:
+        order = tuple(rng.permutation(rank).tolist())
+    return order
 
 
 def _stepped_and_permuted(steps: tuple[int, ...], order: tuple[int, ...], x: Array) -> Array:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from phisim.bench.calls import OF_LISTS, OF_ONE, Inputs, call_case, kinds
-from phisim.bench.copies import Cases
+from phisim.bench.copies import Cases, shuffled_axes
 from phisim.plans.geometry import Shape
 
 SMALLEST, LARGEST = 2**10, 2**26
@@ -28,11 +28,9 @@ def sweep(seed: int) -> Cases:
 def _one(rng: np.random.Generator, call: str, nbytes: float) -> Inputs:
     dtype = str(rng.choice(["uint8", "float16", "float32", "float32", "float64"]))
     shape = _shape(rng, nbytes / np.dtype(dtype).itemsize, int(rng.integers(2, 5)))
-    axes = in_order = tuple(range(len(shape)))
     layouts = ["flat", "cropped"] if call == "fill" else ["permuted", "cropped", "stepped"]
     layout = rng.choice(layouts, p=None if call == "fill" else [0.5, 0.3, 0.2])
-    while layout == "permuted" and axes == in_order:
-        axes = tuple(rng.permutation(len(shape)).tolist())
+    axes = shuffled_axes(rng, len(shape)) if layout == "permuted" else tuple(range(len(shape)))
     last = {"cropped": slice(1, shape[-1] + 1), "stepped": slice(0, 2 * shape[-1], 2)}
     if layout not in last:
         return Inputs([shape], dtype, axes)

@@ -33,7 +33,7 @@ class TensorList:
 
     @classmethod
     def of(cls, tensors: Any, role: str) -> Self:
-        items = tensors.copy() if type(tensors) is list else as_list(tensors, role)
+        items = as_list(tensors, role)
         if adapter := _adapter_for_all(frozenset(map(type, items))):
             try:
                 return cls(role, items, adapter.columns(items), adapter)

@@ -13,7 +13,7 @@ from phisim.dispatch.built_ins import decide_built_in
 from phisim.dispatch.flags import Flags, current_flags
 from phisim.dtypes import Array
 from phisim.memory.device import Device
-from phisim.memory.sources import address_of
+from phisim.memory.raw import address_of
 from phisim.plans.decision import Decision
 from phisim.plans.walk import Walk, make_walk
 from phisim.tensors import unwritten
@@ -131,6 +131,6 @@ def contiguous_copy(
 ) -> DenseTensor:
     """With the same layout tag and LoD, and by default on the same device."""
     region = x.region()
-    result = allocate(region.meta.packed, device or x._allocated_holder().place, name, x._lod)
+    result = allocate(region.meta.of_a_copy, device or x._allocated_holder().place, name, x._lod)
     transfer("contiguous", result, result.region(), x, region, note)
     return result

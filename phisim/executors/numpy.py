@@ -10,7 +10,7 @@ from phisim import dtypes
 from phisim.dtypes import Array
 from phisim.executors import Addresses, Job, Outcome, norms
 from phisim.executors.stepwise import evaluate
-from phisim.memory.sources import array_at
+from phisim.memory.raw import array_at
 from phisim.plans.walk import Walk
 from phisim.trace.events import Execution
 

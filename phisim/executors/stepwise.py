@@ -15,7 +15,7 @@ from phisim import dtypes
 from phisim.dtypes import Array
 from phisim.executors import Addresses, Job, Outcome, norms
 from phisim.mechanisms.multi_tensor_apply import Table, decode
-from phisim.memory.sources import array_at, memcpy
+from phisim.memory.raw import array_at, memcpy
 from phisim.plans.program import TRANSCENDENTAL, Program
 from phisim.plans.walk import Walk
 from phisim.trace.events import Execution

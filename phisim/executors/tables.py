@@ -1,6 +1,5 @@
-"""A job's strided layouts and scalars as arrays, for the CPU's and the GPU's kernels alike."""
+"""A job's strided layouts as arrays, for the CPU's and the GPU's kernels alike."""
 
-from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
@@ -28,13 +27,3 @@ def layouts(job: Job) -> tuple[Array, Array]:
         table[row, : 1 + 2 * len(axes)] = len(axes), *chain(*axes)
         layout_of[[list_id, -1], tensor_id] = row
     return layout_of, table
-
-
-def packed_scalars(scalars: Sequence[Array]) -> Array:
-    """Where each scalar starts and its stride by tensor, and then all their bytes."""
-    directory, contents, position = [], [], 16 * len(scalars)
-    for scalar in scalars:
-        directory += [position, scalar.itemsize * scalar.ndim]
-        contents.append(scalar.tobytes() + bytes(-scalar.nbytes % 8))
-        position += len(contents[-1])
-    return np.frombuffer(b"".join([np.array(directory, np.int64).tobytes(), *contents]), np.int64)

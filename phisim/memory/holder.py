@@ -50,7 +50,7 @@ class Holder:
         """From the pool that owns it. The holder exists first, so Ctrl-C cannot orphan a block."""
         block = self._block = self._owner.allocate_for(self, nbytes, name, stream)
         self._address, self._size, self._tracked = block.address, block.size, block.requested
-        self.unwritten += (0, block.requested) if block.requested else ()
+        self.unwritten.add(0, block.requested)
         return self
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:

@@ -76,7 +76,7 @@ def contiguous(x: Any) -> DenseTensor:
         region = adapter_for(x, "x").region(x)
         if not (region.meta.is_row_major or isinstance(region.owner, Holder)):
             # Another library's array is only read, so there is no need to wrap it.
-            result = allocate(region.meta.packed, as_device(region.meta.place), None)
+            result = allocate(region.meta.of_a_copy, as_device(region.meta.place), None)
             transfer("contiguous", result, result.region(), x, region)
             return result
     source = as_dense(x, "x")
@@ -178,7 +178,7 @@ def strided_memcpy(
     except BaseException as error:
         _note_if_stopped(error, adapter, dst)
         raise
-    unwritten.mark(dst_box, unwritten.is_written(src_box))
+    unwritten.pass_on(src_box, dst_box)
 
 
 def _box_in(buffer: Any, role: str, box: Any, strides: Any, start: Any) -> tuple[Region, int]:

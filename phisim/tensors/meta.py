@@ -17,7 +17,7 @@ from phisim import dtypes
 from phisim._support import words
 from phisim.dtypes import Array
 from phisim.mechanisms.dense_tensor import calc_strides, reach
-from phisim.memory.sources import array_at
+from phisim.memory.raw import array_at
 from phisim.plans import geometry, overlap
 from phisim.plans.decision import Traits
 from phisim.plans.geometry import Shape
@@ -55,7 +55,7 @@ class Meta:
         return self.replace(shape=shape, strides=calc_strides(shape), has_dims=True)
 
     @cached_property
-    def packed(self) -> "Meta":
+    def of_a_copy(self) -> "Meta":
         """That of a fresh, contiguous copy."""
         return self.replace(strides=self.dense_strides, read_only=False)
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.executors import tables
 from phisim.executors.cuda import sources
 from phisim.executors.later import Later, Stored
 from phisim.memory.cuda import Card
@@ -53,7 +52,7 @@ def send(queue: GpuQueue, scalars: Sequence[Array | Later], count: int, table: K
             step, differs = note(scalar)
             slots[slot] = np.zeros(count if differs else (), scalar.dtype)
             stores.append((slot, step, scalar.dtype, differs))
-    packed = tables.packed_scalars(slots)
+    packed = _packed(slots)
     address, memory = table.on(queue, packed.tobytes())
     if stores:
         kernel, threads = _compiled(queue.card, tuple(steps), tuple(stores)), sources.SMALL_BLOCK
@@ -70,3 +69,13 @@ def store(queue: GpuQueue, numbers: Sequence[Later]) -> list[Stored]:
 @cache
 def _compiled(card: Card, steps: tuple[Step, ...], stores: sources.Stores) -> Any:
     return card.compile(sources.work_out_source(steps, stores), "work_out")
+
+
+def _packed(scalars: Sequence[Array]) -> Array:
+    """Where each scalar starts and its stride by tensor, and then all their bytes."""
+    directory, contents, position = [], [], 16 * len(scalars)
+    for scalar in scalars:
+        directory += [position, scalar.itemsize * scalar.ndim]
+        contents.append(scalar.tobytes() + bytes(-scalar.nbytes % 8))
+        position += len(contents[-1])
+    return np.frombuffer(b"".join([np.array(directory, np.int64).tobytes(), *contents]), np.int64)

@@ -17,7 +17,7 @@ from phisim.executors.numba import elementwise, walk_table
 from phisim.executors.numba.library import Kernel
 from phisim.executors.numba.numpy_loops import numpy_loop
 from phisim.executors.numba.pieces import Pieces
-from phisim.memory.sources import address_of
+from phisim.memory.raw import address_of
 from phisim.plans.walk import Walk
 from phisim.trace.events import Execution
 

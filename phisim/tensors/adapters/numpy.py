@@ -13,7 +13,7 @@ from phisim.errors import InvalidArgument, OutOfRange
 from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.memory.device import as_device
 from phisim.memory.holder import Holder
-from phisim.memory.sources import address_of
+from phisim.memory.raw import address_of
 from phisim.plans.geometry import Shape, checked_shape
 from phisim.tensors.adapters.base import Adapter, Columns, packed, shared_holder
 from phisim.tensors.adapters.numpy_lists import seen_before

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from phisim.dtypes import Array
-from phisim.memory.sources import WORD, ids_of, word_numbers, words
+from phisim.memory.raw import WORD, ids_of, word_numbers, words
 
 # The struct's words from the object's type on: type, data, rank, dims, strides, base, dtype, flags.
 _TYPE, _STRUCT_WORDS = object.__basicsize__ - WORD, 8
