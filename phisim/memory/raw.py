@@ -2,6 +2,9 @@
 
 import ctypes
 import sys
+from collections.abc import Callable
+from functools import partial
+from struct import Struct
 
 import numpy as np
 
@@ -22,6 +25,11 @@ _DATA_WORD = object.__basicsize__ // WORD - 1
 def address_of(array: Array) -> int:
     """`array.ctypes.data` in a twentieth of the time, which matters for small arrays."""
     return _WORDS[id(array) // WORD + _DATA_WORD]
+
+
+def reader(skip: int, nbytes: int) -> Callable[[int], object]:
+    """A function that reads so many bytes from `skip` past an address, for comparing or hashing."""
+    return partial(Struct(f"{skip - 1}x{nbytes}s").unpack_from, _ALL_MEMORY)
 
 
 def ids_of(items: tuple[object, ...]) -> bytes:

@@ -50,7 +50,7 @@ class DenseTensor(Displayable):
 
     __slots__ = (
         *("__weakref__", "_counter", "_follow", "_holder", "_id", "_info", "_lod", "_mem_desc"),
-        *("_meta", "_name", "_offset", "_region", "storage_properties"),
+        *("_meta", "_name", "_offset", "_region", "_stamp", "storage_properties"),
     )
 
     def __init__(
@@ -94,6 +94,7 @@ class DenseTensor(Displayable):
         place, read_only = (holder._place.name, holder._read_only) if holder else ("", False)
         if meta.place != place or meta.read_only != read_only:
             meta = meta.replace(place=place, read_only=read_only)
+        self._stamp = object()  # A cache can keep this, where a region would keep the holder alive.
         self._region: Region | None = None
         self._info: TensorInfo | None = None
         self._holder, self._offset, self._meta = holder, offset, meta

@@ -186,13 +186,67 @@ def test_a_pytorch_tensor_that_changes_is_read_again(torch, change, message, cou
         ps.concat(xs)
 
 
+def test_pytorch_tensors_that_have_not_changed_are_not_asked_again(torch, monkeypatch):
+    xs = [torch.full((2, 3), float(n)) for n in range(3)]
+    for _ in range(2):
+        ps.concat(xs), ps.copy(xs[0], xs[1])
+    monkeypatch.delattr(TorchAdapter, "_asked")
+    monkeypatch.delattr(TorchAdapter, "_all_asked")
+    ps.copy(xs[0], xs[1].mul_(5))
+    assert ps.concat(xs).numpy()[:, 0].tolist() == [5, 5, 5, 5, 2, 2]
+
+
+@pytest.mark.parametrize("rank", range(1, 8))
+def test_no_change_to_a_pytorch_tensor_goes_unseen(torch, rank):
+    rng = np.random.default_rng(rank)
+
+    def fresh():
+        return torch.arange(200.0).add(rng.random()).resize_((2,) * rank)
+
+    changes = [
+        lambda x: x.transpose_(*rng.integers(rank, size=2).tolist()),
+        lambda x: x.as_strided_(x.shape, x.stride(), int(rng.integers(8))),
+        lambda x: x.as_strided_((*x.shape[:-1], int(rng.integers(1, 3))), x.stride()),
+        lambda x: x.untyped_storage().resize_(int(rng.integers(800, 9000))),
+        lambda x: x.set_(fresh().view(x.dtype)),
+        lambda x: setattr(x, "data", x.view(torch.int32 if x.is_floating_point() else torch.float)),
+        lambda x: torch.utils.swap_tensors(x, fresh()),
+    ]
+    x = fresh()
+    for _ in range(60):
+        changes[rng.integers(len(changes))](x)
+        for _ in range(3):
+            for found in ps.concat([x]), ps.tensor(x):
+                np.testing.assert_array_equal(found.numpy(), x.tolist())
+
+
+@pytest.mark.parametrize("in_a_list", [False, True])
+def test_a_lazy_clone_of_a_pytorch_tensor_is_not_written_with_it(torch, in_a_list):
+    x, kernel = torch.ones(3), ps.functor(lambda x, *, to: {"x": x * 0 + to})
+    for value in range(5):
+        clone = x._lazy_clone() if value == 4 else None
+        ps.multi_tensor_apply(kernel, [x], to=value) if in_a_list else ps.fill(x, value)
+    assert (x.tolist(), clone.tolist()) == ([4] * 3, [3] * 3)
+
+
+def test_dense_tensors_that_change_or_move_are_read_again(torch):
+    theirs = torch.ones(2)
+    ours, wrapped = [ps.tensor([1.0, 2.0, 3.0])], [ps.wrap(theirs)]
+    for _ in range(3):
+        ps.concat(ours), ps.concat(wrapped)
+    ours[0].resize((2,))
+    theirs.untyped_storage().resize_(4096)
+    theirs.fill_(7)
+    assert [ps.concat(xs).numpy().tolist() for xs in (ours, wrapped)] == [[1, 2], [7, 7]]
+
+
 def test_fresh_pytorch_tensors_of_known_layouts_are_not_asked_one_by_one(torch, monkeypatch):
     def fresh(value):
         return [torch.full((3, n), value).T for n in range(1, 8)]
 
     for _ in range(2):
         ps.concat(fresh(0.0))
-    monkeypatch.delattr(TorchAdapter, "region")
+    monkeypatch.delattr(TorchAdapter, "_asked")
     assert ps.concat(fresh(5.0)).numpy().tolist() == [[5] * 3] * 28
 
 

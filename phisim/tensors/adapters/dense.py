@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from phisim.memory.holder import Holder
@@ -13,14 +14,27 @@ from phisim.tensors.versions import count_write
 from phisim.trace import recorder
 
 
+@lru_cache(maxsize=64)
+def _known_by(stamps: tuple[object, ...]) -> list[Any]:
+    """Where to keep the addresses and metas of a list, for as long as none of it changes."""
+    return []
+
+
 class DenseAdapter(Adapter):
     region = staticmethod(DenseTensor.region)  # type: ignore[assignment]
 
     def columns(self, arrays: list[Any]) -> Columns:
+        holders = [x._holder for x in arrays]
+        known = _known_by(tuple([x._stamp for x in arrays]))
+        if known:
+            return known[0], known[1], holders, holders
         regions = [x._region or x.region() for x in arrays]  # Each keeps its own until it changes.
         holders = [region.owner for region in regions]
         addresses = packed([region.address for region in regions])
-        return addresses, metas_of(tuple([region.meta for region in regions])), holders, holders
+        metas = metas_of(tuple([region.meta for region in regions]))
+        if all([x._region for x in arrays]):  # Or some holder can move.
+            known += addresses, metas
+        return addresses, metas, holders, holders
 
     def holder(self, array: DenseTensor) -> Holder:
         return array._allocated_holder()

@@ -1,7 +1,7 @@
 """NumPy arrays."""
 
 import sys
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from phisim.memory.holder import Holder
 from phisim.memory.raw import address_of
 from phisim.plans.geometry import Shape, checked_shape
 from phisim.tensors.adapters.base import Adapter, Columns, packed, shared_holder
-from phisim.tensors.adapters.numpy_lists import seen_before
+from phisim.tensors.adapters.numpy_structs import words_of
+from phisim.tensors.adapters.watch import watch_on
 from phisim.tensors.meta import Meta, Region, meta_of, metas_of
 
 _ALIGNED, _WRITEABLE, _WARN_ON_WRITE = 0x100, 0x400, 1 << 31
@@ -42,8 +43,8 @@ class NumPyAdapter(Adapter):
         return Region(address, meta, array)
 
     def columns(self, arrays: list[Any]) -> Columns:
-        seen = seen_before(arrays)
-        if known := seen.if_unchanged():
+        watch = watch_on("numpy", arrays)
+        if known := watch.if_unchanged():
             return known[0], known[1], arrays, ()
         bases = [array.base for array in arrays if array.base is not None]
         if set(map(type, arrays)) != {np.ndarray} or any(
@@ -52,7 +53,7 @@ class NumPyAdapter(Adapter):
             return super().columns(arrays)
         metas = metas_of(tuple([_meta(a.shape, a.strides, a.dtype, a.flags.num) for a in arrays]))
         addresses = packed([address_of(array) for array in arrays])
-        seen.remember(arrays, bases, (addresses, metas))
+        watch.remember((addresses, metas), partial(words_of, arrays, bases))
         return addresses, metas, arrays, ()
 
     def note_write(self, array: Array) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from phisim import dtypes
@@ -11,20 +11,32 @@ from phisim.memory.device import as_device
 from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape
+from phisim.tensors.adapters import torch_structs
 from phisim.tensors.adapters.base import (
     Adapter,
     Columns,
     aligned_region,
+    as_columns,
     framework_meta,
     packed,
     shared_holder,
 )
 from phisim.tensors.adapters.torch_lists import seen_before
+from phisim.tensors.adapters.watch import watch_on
 from phisim.tensors.meta import Meta, Metas, Region
 
 
 class TorchAdapter(Adapter):
     def region(self, array: Any) -> Region:
+        if type(array) not in _plain_types():
+            return self._asked(array)
+        if known := torch_structs.if_unchanged(array):
+            return Region(known[0], known[1], array)
+        region = self._asked(array)
+        torch_structs.remember(array, region.owner, region.address, region.meta)
+        return region
+
+    def _asked(self, array: Any) -> Region:
         try:
             device = "cpu" if array.is_cpu else array.device
             meta = _meta(array.shape, array.stride(), array.dtype, device)
@@ -51,10 +63,18 @@ class TorchAdapter(Adapter):
     def columns(self, arrays: list[Any]) -> Columns:
         if not _plain_types().issuperset(map(type, arrays)):
             return super().columns(arrays)  # A subclass may have no memory of its own.
+        watch = watch_on("torch", arrays)
+        if known := watch.if_unchanged():
+            return known[0], known[1], arrays, ()
+        columns = self._all_asked(arrays)
+        watch.remember(columns[:2], partial(torch_structs.words_of, arrays, columns[1]))
+        return columns
+
+    def _all_asked(self, arrays: list[Any]) -> Columns:
         seen = seen_before(arrays)
         if (metas := seen.if_unchanged(arrays)) and (columns := _found_in_memory(arrays, metas)):
             return columns
-        columns = super().columns(arrays)
+        columns = as_columns(list(map(self._asked, arrays)))
         seen.remember(arrays, columns[1])
         return columns
 

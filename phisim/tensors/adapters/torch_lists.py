@@ -1,4 +1,4 @@
-"""Knowing the layouts of a list of PyTorch tensors again, in one call for the whole list.
+"""Knowing the layouts of new PyTorch tensors, such as each step's gradients, in one call.
 
 torch.compile has a guard for just this. It compares each tensor's type, dispatch keys, dtype,
 device, shape and strides with those it was made from, and holds no tensor. It is private to
