@@ -118,8 +118,9 @@ def page():
     lines = [
         "# API reference",
         "`import phisim as ps`. `help()` on any of these also shows an example, which the tests"
-        " run. `ps.events` has the types in a [trace](trace-format.md). Names that are not listed"
-        " here are internal.",
+        " run. `ps.events` has the types in a [trace](trace-format.md). What needs another library"
+        " has its own page: `phisim.torch`'s [optimizers](optimizers.md) and"
+        " [`simulate`](simulation.md). Other names that are not listed here are internal.",
         "<!-- Written by scripts/api_reference.py. Edit the docstrings. -->",
     ]
     for title, things in public_names().items():

@@ -147,10 +147,10 @@ def test_every_operation_has_a_cuda_form(architecture, dtype):
     program = nvrtc.createProgram(
         ps.functor(everything).cuda_source(dtype, whole=True, which=0), "kernel.cu", [], []
     )
+    # What could fail here is the source. Optimizing hundreds of operations takes ten times as long.
+    options = [f"-arch={architecture.replace('sm', 'compute')}", "--Ofast-compile=max"]
     try:
-        nvrtc.compileProgram(
-            program, [*COMPILE_OPTIONS, f"-arch={architecture.replace('sm', 'compute')}"]
-        )
+        nvrtc.compileProgram(program, [*COMPILE_OPTIONS, *options])
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     assert b"multi_tensor" in nvrtc.getPTX(program)

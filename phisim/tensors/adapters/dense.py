@@ -32,7 +32,7 @@ class DenseAdapter(Adapter):
         holders = [region.owner for region in regions]
         addresses = packed([region.address for region in regions])
         metas = metas_of(tuple([region.meta for region in regions]))
-        if all([x._region for x in arrays]):  # Or some holder can move.
+        if all(x._region for x in arrays):  # Or some holder can move.
             known += addresses, metas
         return addresses, metas, holders, holders
 
