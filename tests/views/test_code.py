@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -124,6 +125,17 @@ def test_the_check_stops_where_the_picture_does(order, gap):
 
     code, view = code_of(trace, "coalescing", index=0)
     assert [stops[-1].variables["offset"] for stops in code.steps] == ["512", "1024"] + ["1536"] * 2
+
+
+def test_the_code_stops_with_the_check_where_neighbours_have_different_holders():
+    memory = bytearray(3 * 16)
+    neighbours = [ps.wrap(np.frombuffer(memory, "float32", 4, start)) for start in (0, 16, 32)]
+    with ps.record() as trace:
+        error_from(ps.check_memory_continue, neighbours, align_size=16)
+    code, view = code_of(trace, "coalescing")
+    assert len(code.steps) == view.steps == 2
+    assert code.steps[-1][-1].variables["i"] == "1"
+    assert "also checks the holder" in code.note
 
 
 @settings(max_examples=40)

@@ -22,6 +22,7 @@ def follow_check(check: ContinuityCheck, most: int) -> Code:
     gap, stops = follower.run(first_gap, addresses, check.plan.slots, check.plan.itemsize)
     # The first step only notes where the first tensor is, and each later one is a turn of the loop.
     code.steps = [[], *code.cut_before(stops, "for i in")]
-    if gap != check.failed_at:
+    if check.failed_at is not None and check.failed_at != gap:
+        del code.steps[check.failed_at + 1 :]
         code.note = "These addresses would do, but phisim also checks the holder, and that fails."
     return code
