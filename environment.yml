@@ -5,11 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.15
-  - numpy>=2.5
-  - numba>=0.68
-  - matplotlib-base>=3.11
-  # For an NVIDIA GPU, remove the # from the next line.
-  # - cupy>=14
   - pip
-  - pip: # This brings the other dependencies.
-      - .
+  # The libraries come from pip, because conda-forge has no Numba for Python 3.15.
+  - pip:
+      - . # For an NVIDIA GPU, write .[cuda13] here.
