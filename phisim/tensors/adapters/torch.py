@@ -30,11 +30,7 @@ class TorchAdapter(Adapter):
     def region(self, array: Any) -> Region:
         if type(array) not in _plain_types():
             return self._asked(array)
-        if known := torch_structs.if_unchanged(array):
-            return Region(known[0], known[1], array)
-        region = self._asked(array)
-        torch_structs.remember(array, region.owner, region.address, region.meta)
-        return region
+        return torch_structs.if_unchanged(array) or torch_structs.noted(array, self._asked(array))
 
     def _asked(self, array: Any) -> Region:
         try:
@@ -85,8 +81,10 @@ class TorchAdapter(Adapter):
         return shared_holder((id(root), storage._cdata), lambda: _StorageHolder(root, storage))
 
     def note_writes(self, arrays: Sequence[Any]) -> None:
-        # Otherwise autograd would use the new values as if they were the ones that it had saved.
-        sys.modules["torch"].autograd.graph.increment_version(arrays)
+        _increment_version()(arrays)
+
+    def note_write(self, array: Any) -> None:
+        _increment_version()(array)
 
 
 class _StorageHolder(Holder):
@@ -120,6 +118,12 @@ class _StorageHolder(Holder):
 @cache
 def _plain_types() -> frozenset[type]:
     return frozenset((sys.modules["torch"].Tensor, sys.modules["torch"].nn.Parameter))
+
+
+@cache
+def _increment_version() -> Any:
+    """Without it, autograd would use the new values as if they were the ones that it had saved."""
+    return sys.modules["torch"].autograd.graph.increment_version
 
 
 def _found_in_memory(arrays: list[Any], metas: Metas) -> Columns | None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from phisim.memory.raw import WORD, reader, word_numbers, words
 from phisim.tensors.adapters.watch import Words
-from phisim.tensors.meta import Meta, Metas
+from phisim.tensors.meta import Metas, Region
 
 # Python's object, and each of the two structs, starts with a header that changes all the time.
 _HEADER, _TENSOR_WORDS, _STORAGE_WORDS = 2 * WORD, 21, 6
@@ -21,21 +21,23 @@ _MOST_AXES = 5  # A TensorImpl keeps more than these elsewhere.
 _MOST_KNOWN = 1024
 _read_tensor, _read_storage = (reader(_HEADER, n * WORD) for n in (_TENSOR_WORDS, _STORAGE_WORDS))
 # By a TensorImpl's words: where its StorageImpl is, the words of that, and what was found.
-_known: dict[object, tuple[int, object, tuple[int, Meta]]] = {}
+_known: dict[object, tuple[int, object, Region]] = {}
 
 
-def if_unchanged(tensor: Any) -> tuple[int, Meta] | None:
-    """Its address and meta, if a tensor with just these words has been seen."""
+def if_unchanged(tensor: Any) -> Region | None:
+    """Its region, if a tensor with just these words has been seen. That has no owner to keep."""
     known = _known.get(_read_tensor(tensor._cdata))
     return known[2] if known and _read_storage(known[0]) == known[1] else None
 
 
-def remember(tensor: Any, storage: Any, address: int, meta: Meta) -> None:
+def noted(tensor: Any, region: Region) -> Region:
+    address, meta, storage = region
     if len(meta.shape) <= _MOST_AXES and _structs_are_as_expected():
         if len(_known) >= _MOST_KNOWN:
             _known.clear()
-        where = storage._cdata
-        _known[_read_tensor(tensor._cdata)] = where, _read_storage(where), (address, meta)
+        where, found = storage._cdata, Region(address, meta, None)
+        _known[_read_tensor(tensor._cdata)] = where, _read_storage(where), found
+    return region
 
 
 def words_of(tensors: list[Any], metas: Metas) -> Words | None:
