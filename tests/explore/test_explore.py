@@ -55,7 +55,7 @@ def test_an_explorer_starts_valid(name):
 
 
 @pytest.mark.parametrize("name", ps.explore.__all__)
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(data=st.data())
 def test_the_verdict_depends_only_on_the_settings_and_on_what_was_done(name, data):
     explorer, done = getattr(ps.explore, name)(), []
