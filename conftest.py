@@ -63,6 +63,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
             if not importlib.util.find_spec("nbgrader"):
                 item.add_marker(pytest.mark.skip("nbgrader is optional, and is not installed"))
+        if item.path.match("phisim/distributed/*") or item.path.name == "13_many_ranks.ipynb":
+            item.add_marker(pytest.mark.mpi)
+        if item.get_closest_marker("mpi") and not importlib.util.find_spec("mpi4py"):
+            item.add_marker(pytest.mark.skip("the mpi extra is optional, and is not installed"))
         params = item.callspec.params.values() if hasattr(item, "callspec") else ()
         by_name = [each for each in params if isinstance(each, str)]  # For getfixturevalue.
         if "paddle" in getattr(item, "fixturenames", ()) or (

@@ -45,6 +45,7 @@ from phisim.place import Place
 from phisim.plans.audit import audit_launches
 from phisim.plans.launches import plan_launches
 from phisim.plans.packing import plan_packing
+from phisim.plans.shards import plan_shards
 from phisim.plans.walk import plan_copy, plan_copy_with_axis
 from phisim.simt import kernel
 from phisim.tensors.adapters import wrap
@@ -118,6 +119,7 @@ __all__ = [
     "plan_launches",
     "plan_model",
     "plan_packing",
+    "plan_shards",
     "record",
     "register_kernel",
     "save_snapshot",

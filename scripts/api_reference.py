@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import phisim as ps
-from phisim import course
+from phisim import course, distributed
 from phisim.analysis.arrays import ArrayReport
 from phisim.analysis.model import ModelPlan
 from phisim.analysis.snapshot import Snapshot
@@ -17,6 +17,7 @@ from phisim.memory.pool import Pool
 from phisim.plans.decision import Decision
 from phisim.plans.launches import Launch, LaunchPlan
 from phisim.plans.packing import Packing
+from phisim.plans.shards import ShardPlan
 from phisim.plans.walk import Walk
 from phisim.views.view import View
 
@@ -28,7 +29,7 @@ SECTIONS = {
     ),
     "Memory": "device default_gpu Place AutoGrowthPool CachingPool Ledger",
     "Copies": "copy fill contiguous concat strided_memcpy plan_copy plan_copy_with_axis",
-    "Coalescing": "coalesce check_memory_continue plan_packing",
+    "Coalescing": "coalesce check_memory_continue plan_packing plan_shards",
     "Multi-tensor apply": (
         "functor multi_tensor_apply l2_norms plan_launches audit_launches"
         " multi_tensor_apply_with_callback"
@@ -46,6 +47,7 @@ SECTIONS = {
 }
 MODULES = {
     "ps.optim": ps.optim,
+    "phisim.distributed": distributed,
     "ps.dispatch": ps.dispatch,
     "ps.explore": ps.explore,
     "phisim.course": course,
@@ -59,10 +61,12 @@ CLASSES = {
     Pool: "allocate_for free_soon alone limit",
     Walk: "first_run follow runs_at starting_at",
     Packing: "",
+    ShardPlan: "cut summary",
     LaunchPlan: "first_blocks summary",
     Launch: "",
     Functor: "trace",
     ps.optim.Optimizer: "",
+    distributed.Sharded: "",
     ps.dispatch.Registry: "add is_built_in",
     Decision: "",
     ps.Trace: "",

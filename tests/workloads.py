@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import phisim as ps
+from phisim.trace import recorder
 from tests.snapshots import fragmented, written
 
 
@@ -34,6 +35,9 @@ def every_event(name="w"):
         dev.synchronize()
         ps.empty(600, place=dev)
         dev.pool.release()
+        for rank in range(2):  # As phisim.distributed would, which needs MPI.
+            what = ps.plan_shards([12, 3], 2, bucket_bytes=40), "float32", (name, "b")
+            recorder.emit(ps.events.Exchange, "all-reduce", *what, rank, 64)
     return trace
 
 
@@ -80,6 +84,9 @@ def odd_subjects():
         "empty tensors": ps.audit_launches([0] * 200),
         "empty walk": ps.plan_copy((2, 0)),
         "empty packing": ps.plan_packing([]),
+        "empty shards": ps.plan_shards([0, 0], 2),
+        "more ranks than elements": ps.plan_shards([1, 0, 2], 40),
+        "a million buckets": ps.plan_shards([10**6] * 3, 3, bucket_bytes=1),
         "empty tensor": empty,
         "no holder": ps.DenseTensor(),
         "outside its holder": ps.empty(4).set_offset(20),

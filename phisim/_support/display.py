@@ -22,8 +22,8 @@ def show(subject: Any, view: str | None = None, **options: Any) -> Any:
 
     A notebook displays the result live, and its `save` method writes .html, .png, .svg or .pdf.
     For a trace, `view` picks one of "trace" (the default), "memory", "coalescing", "launches",
-    "walk", "dispatch" and "tensors", and `index` picks one of its calls. `code=True` opens the
-    view with its mechanism's source beside it, and `step` opens it on that step, counted from 0.
+    "walk", "dispatch", "tensors" and "ranks", and `index` picks one of its calls. `code=True` opens
+    the view with its mechanism's source beside it, and `step` on that step, counted from 0.
     "threads" shows a GPU kernel's modelled memory traffic, warp by warp: for a walk, a launch plan
     or a trace's call, or for a list or dict of two plans, side by side.
 

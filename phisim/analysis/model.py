@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
+from phisim import dtypes
 from phisim._support import collector, progress, words
-from phisim._support.arguments import integer, one_of
+from phisim._support.arguments import byte_count, integer, one_of
 from phisim._support.display import Displayable
 from phisim.analysis.presets import FOR_ADAM, Preset, presets_named
 from phisim.analysis.sharding import SHARDINGS, Shares
@@ -21,10 +22,12 @@ from phisim.place import Place
 from phisim.plans.audit import Audit
 from phisim.plans.launches import CHUNK_SIZE, MOST_BLOCKS, LaunchPlan
 from phisim.plans.packing import Packing, plan_packing
+from phisim.plans.shards import BUCKET_BYTES, MOST_RANKS, plan_shards
 
 Lengths = dict[str, tuple[int, ...]]  # One rank's share of each tensor, by dtype.
 MOST_SHARES = 2**24  # Tensors times shards.
 _MOST_FINDINGS = 100  # Kept for each preset. All are counted.
+_MOST_RANKS_LISTED = 7  # In the text, and then the last.
 _FIGURES = (
     *("tensors", "elements", "left_out", "tied", "is_quantized", "notes", "shards", "sharding"),
     "loses_work",
@@ -65,6 +68,8 @@ class ModelPlan(Displayable):
     >>> plan = ps.plan_model([(6,), (3,), (0,)])
     >>> plan.loses_work, plan.as_dict()["elements"], plan.audit("pytorch-4").problems
     (True, 9, [])
+    >>> ps.plan_model([(6,), (3,), (0,)], shards=2).traffic(rank=1)
+    {'tensors': 2, 'empty_tensors': 1, 'shard_bytes': 16, 'buckets': 1, 'sent_bytes': 40}
     >>> plan.presets["apex-1"].launches
     1
     >>> [row.name for row in plan.rows]
@@ -74,8 +79,9 @@ class ModelPlan(Displayable):
     """
 
     def __init__(
-        self, model: Parameters, presets: list[Preset], shards: int, sharding: str, is_brief: bool
-    ) -> None:
+        self, model: Parameters, presets: list[Preset], shards: int, sharding: str, is_brief: bool,
+        bucket_bytes: int,
+    ) -> None:  # fmt: skip
         self.shards, self.sharding, self._is_brief = shards, sharding, is_brief
         self.left_out, self.tied, self.notes = model.left_out, model.tied, model.notes
         self.is_quantized = model.is_quantized
@@ -86,6 +92,12 @@ class ModelPlan(Displayable):
         self.elements = sum(tensor.numel for tensor in model.trained)
         self._require_within_limits()
         self.packings = {dtype: _packing(group) for dtype, group in self.groups.items()}
+        # What phisim.distributed would run, for each dtype that it takes.
+        self.exchanges = {
+            dtype: plan_shards([t.numel for t in group], shards, bits_of(dtype) // 8, bucket_bytes)
+            for dtype, group in self.groups.items()
+            if shards > 1 and sharding == "flat" and dtype in dtypes.FLOATS
+        }
         self._presets = {preset.name: preset for preset in presets}
         self._results = {preset.name: PresetResult(*preset[:3]) for preset in presets}
         self._shown = list(FOR_ADAM if is_brief else self._presets)
@@ -225,6 +237,26 @@ class ModelPlan(Displayable):
             f" ({words.listing(list(self.groups))}), of which {words.size(padding)} is padding."
         )
 
+    def traffic(self, rank: int) -> dict[str, int]:
+        """One rank's part in a step of `phisim.distributed`, over all dtypes."""
+        cuts = [(plan, plan.cut(rank, range(plan.share))[1]) for plan in self.exchanges.values()]
+        return {
+            "tensors": sum(int((lengths > 0).sum()) for _, lengths in cuts),
+            "empty_tensors": sum(int((lengths == 0).sum()) for _, lengths in cuts),
+            "shard_bytes": sum(int(lengths.sum()) * plan.itemsize for plan, lengths in cuts),
+            "buckets": sum(plan.bucket_count for plan, _ in cuts),
+            "sent_bytes": sum(plan.sent_bytes for plan, _ in cuts),
+        }
+
+    def _about_traffic(self) -> list[str]:
+        rows = [("rank", "tensors", "empty", "shard", "buckets", "sent a step")]
+        for rank in sorted({*range(min(self.shards, _MOST_RANKS_LISTED)), self.shards - 1}):
+            rows += [("...", "", "", "", "", "")] * (rank > _MOST_RANKS_LISTED)
+            tensors, empty, shard, buckets, sent = self.traffic(rank).values()
+            counts = f"{rank:,}", f"{tensors:,}", f"{empty:,}"
+            rows.append((*counts, words.size(shard), f"{buckets:,}", words.size(sent)))
+        return [*words.table(rows, ">" * 6, indent=""), ""]
+
     def verdict(self, result: PresetResult) -> str:
         if not result.problems:
             return "no problems"
@@ -243,6 +275,7 @@ class ModelPlan(Displayable):
                 dtype: {"nbytes": packing.nbytes, "padding_bytes": packing.padding_bytes}
                 for dtype, packing in self.packings.items()
             },
+            "ranks": [self.traffic(rank) for rank in range(self.shards) if self.exchanges],
             "presets": [
                 {**asdict(result), "findings": [finding._asdict() for finding in result.findings]}
                 for result in self.presets.values()
@@ -256,6 +289,7 @@ class ModelPlan(Displayable):
             *self.notes,
             self.padding(),
             "",
+            *(self._about_traffic() if self.exchanges else ()),
         ]
         per_rank = "launches a rank" if self.shards > 1 else "launches"
         rows = [("preset", "max tensors", "max blocks", per_rank, "block use", "audit")]
@@ -295,14 +329,16 @@ def _packing(group: list[Tensor]) -> Packing:
 
 
 def plan_model(
-    model: Any, shards: int = 1, *, sharding: str = "flat", presets: Any = None
-) -> ModelPlan:
+    model: Any, shards: int = 1, *, sharding: str = "flat", presets: Any = None,
+    bucket_bytes: int | str = BUCKET_BYTES,
+) -> ModelPlan:  # fmt: skip
     """Plan and audit a model's launches under real planners' limits. No tensor is allocated.
 
     `model` is a checkpoint (.safetensors, .pt, .pth, .bin or .pdparams), its index or their folder;
     a bundled model's name; a list or dict of shapes, also as text or in a file; or a PyTorch or
     Paddle model or state dict. With `shards`, each rank gets a stretch of one "flat" buffer, or
-    some "rows" of every tensor. `presets` picks planners by name or by family. By default all are
+    some "rows" of every tensor. Flat shards are those of `phisim.distributed`, so the plan has its
+    buckets and bytes too. `presets` picks planners by name or by family. By default all are
     planned, and one of each family is shown.
 
     >>> plan = ps.plan_model("resnet50")
@@ -311,7 +347,8 @@ def plan_model(
     >>> ps.plan_model([(6,), (3,)], shards=2).presets["paddle-adam"].findings[0][:4]
     (0, 'float32', 'tensor 1', 'dropped_work')
     """
-    shards, sharding = integer(shards, "shards", 1, 2**16), one_of(sharding, "sharding", SHARDINGS)
-    chosen = presets_named(presets)
+    shards = integer(shards, "shards", 1, MOST_RANKS)
+    sharding, chosen = one_of(sharding, "sharding", SHARDINGS), presets_named(presets)
+    bucket = integer(byte_count(bucket_bytes, "bucket_bytes"), "bucket_bytes", 1)
     with collector.paused():
-        return ModelPlan(parameters_of(model), chosen, shards, sharding, presets is None)
+        return ModelPlan(parameters_of(model), chosen, shards, sharding, presets is None, bucket)

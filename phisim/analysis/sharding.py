@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phisim.plans.geometry import Shape, ceil_div
+from phisim.plans.geometry import Shape
+from phisim.plans.shards import plan_shards
 
 SHARDINGS = ("flat", "rows")
 
@@ -19,18 +20,18 @@ class Shares:
     """
 
     def __init__(self, shapes: Sequence[Shape], ranks: int, sharding: str) -> None:
-        self.ranks, self.is_flat = ranks, sharding == "flat"
+        self.ranks = ranks
         self.sizes = np.array([math.prod(shape) for shape in shapes], np.int64)
         self.rows = np.array([shape[0] if shape else 1 for shape in shapes], np.int64)
+        self._flat = (
+            plan_shards(self.sizes.tolist(), ranks, itemsize=1) if sharding == "flat" else None
+        )
 
     def lengths(self, rank: int) -> tuple[int, ...]:
         """How many of each tensor's elements this rank gets, which may be none."""
-        if self.is_flat:
-            ends = np.cumsum(self.sizes)
-            share = ceil_div(int(ends[-1]), self.ranks)
-            lengths = np.diff(ends.clip(rank * share, (rank + 1) * share), prepend=rank * share)
-        else:
-            rows_each = -(-self.rows // self.ranks)
-            row_size = self.sizes // self.rows.clip(1)
-            lengths = (self.rows - rank * rows_each).clip(0, rows_each) * row_size
+        if self._flat:
+            return self._flat.lengths_on(rank)
+        rows_each = -(-self.rows // self.ranks)
+        row_size = self.sizes // self.rows.clip(1)
+        lengths = (self.rows - rank * rows_each).clip(0, rows_each) * row_size
         return tuple(lengths.tolist())

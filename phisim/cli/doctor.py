@@ -30,6 +30,7 @@ def doctor() -> None:
         "JupyterLab": "jupyterlab",
         "PyTorch": "torch",
         "Paddle": "paddle",
+        "mpi4py": "mpi4py",
     }.items():
         print(f"{name:15} is {'' if importlib.util.find_spec(module) else 'not '}installed")
     if wrong:

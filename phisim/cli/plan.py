@@ -9,6 +9,7 @@ from phisim.analysis.model import plan_model
 from phisim.analysis.presets import FAMILIES
 from phisim.cli.output import AsJson, Output, check_output, print_json, save
 from phisim.formats.models import BUNDLED
+from phisim.plans.shards import BUCKET_BYTES
 from phisim.views.of_analysis import model_view
 
 
@@ -24,6 +25,9 @@ def plan(
     sharding: Annotated[
         str, typer.Option(help="flat (a stretch of one buffer each) or rows (of every tensor).")
     ] = "flat",
+    bucket_bytes: Annotated[
+        str, typer.Option(help="The size of the buckets in which flat shards are sent.")
+    ] = BUCKET_BYTES,
     preset: Annotated[
         list[str] | None,
         typer.Option(
@@ -37,7 +41,9 @@ def plan(
 ) -> None:
     """What will a fused optimizer do with my model?"""
     check_output(output, Path(model))
-    result = plan_model(model, shards, sharding=sharding, presets=preset or None)
+    result = plan_model(
+        model, shards, sharding=sharding, presets=preset or None, bucket_bytes=bucket_bytes
+    )
     if json:
         print_json(result.as_dict())
     else:

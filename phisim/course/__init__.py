@@ -4,6 +4,7 @@ from phisim.course.checking import check
 from phisim.course.gradients import channels_last
 from phisim.course.predicting.prediction import error_from, predict
 from phisim.course.predicting.questions import Question
+from phisim.course.ranks import on_ranks
 from phisim.course.reading import read
 from phisim.course.reference import adamw_in_numpy, random_arrays
 from phisim.course.spirals import Spirals
@@ -19,6 +20,7 @@ __all__ = [
     "count_trips",
     "error_from",
     "lines_loaded",
+    "on_ranks",
     "predict",
     "print_timings",
     "random_arrays",

@@ -30,18 +30,23 @@ class StateArray(np.ndarray[Any, Any]):
         return plain.__reduce_ex__(protocol)
 
 
-def save(state: State, settings: dict[str, Any], names: list[str] | None) -> dict[str, Any]:
+def save(
+    state: State, settings: dict[str, Any], names: list[str] | None, arrays: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """`arrays` has each parameter's state, by kind."""
     entries = [
-        {"step": step, **{kind: x.peek().copy().view(StateArray) for kind, x in tensors.items()}}
-        for step, tensors in zip(state.steps.settled().tolist(), state.tensors, strict=True)
+        {"step": step, **{kind: x.view(StateArray) for kind, x in by_kind.items()}}
+        for step, by_kind in zip(state.steps.settled().tolist(), arrays, strict=True)
     ]
     plain = {name: v.tolist() if isinstance(v, np.ndarray) else v for name, v in settings.items()}
     saved = {"version": VERSION, "optimizer": state.kernel, "settings": plain, "state": entries}
     return saved if names is None else saved | {"names": list(names)}
 
 
-def load(saved: Any, state: State, checks: Checks, params: TensorList) -> dict[str, Any]:
-    """Check all that was saved, and only then put it into `state`. Returns the settings."""
+def read(
+    saved: Any, state: State, checks: Checks, params: TensorList
+) -> tuple[dict[str, Any], list[int], list[dict[str, Any]]]:
+    """Check all that was saved. Returns the settings, and each parameter's steps and arrays."""
     kernel = state.kernel
     if not (
         isinstance(saved, Mapping)
@@ -70,8 +75,7 @@ def load(saved: Any, state: State, checks: Checks, params: TensorList) -> dict[s
     steps = [integer(entry.get("step"), "A step count", 0) for entry in entries]
     arrays = [_arrays(entry, state, params, i) for i, entry in enumerate(entries)]
     checked(found, checks, len(order))
-    state.restore(steps, arrays)
-    return found
+    return found, steps, arrays
 
 
 def _order(theirs: Any, mine: Sequence[str | None] | None, count: int, wanted: int) -> list[int]:

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from operator import is_, itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from phisim._support import words
 from phisim._support.interrupts import uninterrupted
 from phisim.calls.launches import Limits, launch, route_for
-from phisim.calls.lists import TensorList, as_list, note_writes
+from phisim.calls.lists import TensorList, note_writes
 from phisim.dtypes import Array
 from phisim.errors import InvalidArgument, PreconditionNotMet
 from phisim.executors import Norms
@@ -32,6 +32,16 @@ Lists = dict[str, TensorList]
 Numbers = dict[str, Any]  # A Python number, an array with one for each tensor, or a Later.
 # Which parameters are in a group, and the numbers that replace the optimizer's own for them.
 Group = tuple[Array | bool, Numbers]
+
+
+class Peers(Protocol):
+    """The other ranks, if the parameters are one shard of a `phisim.distributed.Sharded`."""
+
+    def agree(self) -> None:
+        """Go on only once all have come this far."""
+
+    def whole_norms(self, norms: Any) -> Any:
+        """The norms of whole tensors, from those of this rank's pieces."""
 
 
 class Optimizer:
@@ -57,6 +67,7 @@ class Optimizer:
     _ADDS_DECAY_TO_GRADIENT = False
     # The settings as they were last given, and as they came out of their checks.
     _checked: tuple[Sequence[Any], dict[str, Any]] = (), {}
+    _peers: Peers | None = None
 
     def __init__(
         self,
@@ -72,9 +83,7 @@ class Optimizer:
     ) -> None:
         if unknown:
             raise self._no_such("option", next(iter(unknown)))
-        names = list(map(str, params)) if isinstance(params, Mapping) else None
-        items = as_list(params if names is None else params.values(), "params")
-        self._params, self._state_names = Parameters(items, names), tuple(state_names)
+        self._params, self._state_names = Parameters.of(params), tuple(state_names)
         self._limits = Limits.checked(chunk_size, max_tensors, max_chunks)
         self.lr, self.weight_decay, self.max_grad_norm = lr, weight_decay, max_grad_norm
         self._settings()
@@ -166,6 +175,8 @@ class Optimizer:
             for group, (is_member, given) in enumerate(groups)
             for positions in self._state.by_dtype(has_gradient & is_member)
         ]
+        if self._peers:
+            self._peers.agree()
 
         scale_for, report = partial(_clipping_scale, numbers["max_grad_norm"]), None
         if isinstance(norm, Later):
@@ -195,8 +206,11 @@ class Optimizer:
     def _joint_norm(self, gradients: TensorList, is_chosen: Array) -> float | Later:
         groups = self._state.by_dtype(is_chosen)
         each = [norms_of(gradients.take(group), self._limits).together()[0] for group in groups]
-        norm = reduce(np.hypot, each) if each else 0.0
+        norm = self._of_whole(reduce(np.hypot, each) if each else 0.0)
         return norm if isinstance(norm, Later) else float(norm)
+
+    def _of_whole(self, norms: Any) -> Any:
+        return self._peers.whole_norms(norms) if self._peers else norms
 
     def _update(self, lists: Lists, numbers: Numbers) -> None:
         """Launch this optimizer's functors on parameters of one dtype."""
@@ -224,7 +238,9 @@ class Optimizer:
         A parameter that has never had a gradient has only its step count.
         """
         with self._alone():
-            return checkpoint.save(self._state, self._settings(), self._params.names)
+            state = self._state
+            arrays = [{kind: x.peek().copy() for kind, x in each.items()} for each in state.tensors]
+            return checkpoint.save(state, self._settings(), self._params.names, arrays)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Go on from a `state_dict`. If it does not fit, nothing changes.
@@ -232,7 +248,9 @@ class Optimizer:
         Parameters are matched by name if both optimizers have names, and otherwise by position.
         """
         with self._alone():
-            found = checkpoint.load(saved, self._state, self._CHECKS, self._params.read())
+            params = self._params.read()
+            found, steps, arrays = checkpoint.read(saved, self._state, self._CHECKS, params)
+            self._state.restore(steps, arrays)
             vars(self).update(found)
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:

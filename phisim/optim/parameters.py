@@ -40,6 +40,12 @@ class Parameters:
         self.are_paddles = paddle is not None and any(isinstance(x, paddle.Tensor) for x in items)
         self._could_train = any(map(_could_get_a_gradient, items))
 
+    @classmethod
+    def of(cls, params: Any) -> "Parameters":
+        """From a list, or from a dict by name."""
+        names = list(map(str, params)) if isinstance(params, Mapping) else None
+        return cls(as_list(params if names is None else params.values(), "params"), names)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Parameters, (self.items, self.names)
 

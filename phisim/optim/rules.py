@@ -134,7 +134,8 @@ class Lamb(Optimizer):
         super().__init__(params, lr, weight_decay, ("m", "v"), **options)
 
     def _update(self, lists: Lists, numbers: Numbers) -> None:
-        weight_norm, update_norm = self._launch(maths.lamb_moments, lists, numbers).by_tensor()
+        norms = self._launch(maths.lamb_moments, lists, numbers).by_tensor()
+        weight_norm, update_norm = self._of_whole(norms)
         may_adapt = (numbers["decay"] > 0) | numbers["always_adapt"]
         adapts = may_adapt & (weight_norm > 0) & (update_norm > 0)
         with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ from phisim.mechanisms.dense_tensor import calc_strides
 from phisim.plans.decision import Decision
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
+from phisim.plans.shards import ShardPlan
 from phisim.plans.walk import Walk
 
 MOST_VALUES = 256
@@ -276,6 +277,18 @@ class Apply(Event):
     # The DenseTensors of each list that the trace sees for the first time. They may be older than
     # it, and then no other event tells of them.
     first_seen: tuple[TensorInfo, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange(Event):
+    """One rank's part in sending every bucket of a plan."""
+
+    collective: str  # "all-reduce", "reduce-scatter", "all-gather" or "broadcast"
+    plan: ShardPlan
+    dtype: str
+    names: tuple[str | None, ...]
+    rank: int
+    sent: int  # The bytes that it gave MPI, counted once for each other rank that got them.
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from phisim.trace import records
 from phisim.trace.events import Event
 
 FORMAT = "phisim-trace"
-VERSION = 3
+VERSION = 4
 LONGEST_RECORD = 2**30
 LARGEST_TRACE = 2**36  # Bytes of JSON: about 500 million events.
 _AT_ONCE = 2**20
@@ -69,6 +69,7 @@ def _read(raw: IO[bytes], path: Any) -> list[Event]:
     with stream, collector.paused():
         version, event_count = _read_header(stream, path)
         found = _records(stream)
+        # Version 4 only added kinds of record.
         for upgrade in (_from_version_1, _from_version_2)[version - 1 :]:
             found = map(upgrade, found)
         events = records.decode(found)

@@ -17,6 +17,7 @@ from phisim.errors import Error
 from phisim.plans.decision import Decision, ParsedKey
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
+from phisim.plans.shards import ShardPlan
 from phisim.plans.walk import Walk
 from phisim.trace import events, soundness
 from phisim.trace.events import Event
@@ -24,11 +25,11 @@ from phisim.trace.events import Event
 RECORD_TYPES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
-        *(events.Source, Walk, LaunchPlan, Packing, ParsedKey, Decision),
+        *(events.Source, Walk, LaunchPlan, Packing, ShardPlan, ParsedKey, Decision),
         *(events.PoolState, events.Reserve, events.Release, events.Allocate, events.Free),
         *(events.OutOfMemory, events.Synchronize, events.TensorChange, events.VersionChange),
         *(events.Dispatch, events.Copy, events.Coalesce, events.ContinuityCheck),
-        *(events.Apply, events.Note),
+        *(events.Apply, events.Exchange, events.Note),
     )
 }
 _RECORD_CLASSES = frozenset(RECORD_TYPES.values())

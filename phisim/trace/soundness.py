@@ -229,6 +229,12 @@ def _check_apply(run: events.Apply) -> None:
         _require(np.frombuffer(run.observed, "<i8").min() >= 0, "has a negative worker or time")
 
 
+def _check_exchange(exchange: events.Exchange) -> None:
+    plan = exchange.plan
+    _require(len(exchange.names) == len(plan.lengths), "needs a name for each tensor")
+    _require(0 <= exchange.rank < plan.ranks and exchange.sent >= 0, "has a number out of range")
+
+
 def _check_versions(change: events.VersionChange) -> None:
     has_each = 0 < len(change.names) == len(change.counter_ids) == len(change.versions)
     _require(has_each, "needs a counter and a version for each name")
@@ -249,7 +255,7 @@ def _check_decision(decision: Decision) -> None:
     _require(kinds <= {"contiguous", "layout", "cast", "place"}, "has an unknown transform")
 
 
-# A LaunchPlan checks itself, and a Source or a Note is only text.
+# A LaunchPlan or a ShardPlan checks itself, and a Source or a Note is only text.
 _CHECKS: dict[type, Callable[[Any], object]] = {
     Walk: _check_walk,
     Packing: _check_packing,
@@ -261,4 +267,5 @@ _CHECKS: dict[type, Callable[[Any], object]] = {
     events.Coalesce: _check_packed,
     events.ContinuityCheck: _check_packed,
     events.Apply: _check_apply,
+    events.Exchange: _check_exchange,
 }

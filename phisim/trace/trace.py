@@ -11,7 +11,7 @@ from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
 from phisim.plans.walk import Walk
 from phisim.trace import file
-from phisim.trace.events import Allocate, Apply, Coalesce, Copy, Dispatch, Event
+from phisim.trace.events import Allocate, Apply, Coalesce, Copy, Dispatch, Event, Exchange
 
 
 class Trace(Displayable):
@@ -72,6 +72,7 @@ def summary_of(kinds: Counter[type], runs: list[Apply]) -> str:
         (sum(len(run.plan.launches) for run in runs), "launch"),
         (kinds[Dispatch], "dispatch"),
     ]
+    counts += [(kinds[Exchange], "exchange")] * bool(kinds[Exchange])
     return ", ".join(words.count(number, noun) for number, noun in counts)
 
 

@@ -28,6 +28,7 @@ _STAGES: dict[type, int] = {
     events.Apply: 6,
     events.ContinuityCheck: 6,
     events.Coalesce: 6,
+    events.Exchange: 6,
     events.TensorChange: 7,
     events.VersionChange: 8,
     events.Free: 9,
@@ -40,6 +41,7 @@ _SUBJECTS: dict[type, str] = {
     events.Copy: "dst.name",
     events.Coalesce: "fused.name",
     events.Apply: "kernel",
+    events.Exchange: "collective",
 }
 
 

@@ -25,6 +25,7 @@ from phisim.plans.decision import Decision
 from phisim.plans.difference import Difference
 from phisim.plans.launches import LaunchPlan
 from phisim.plans.packing import Packing
+from phisim.plans.shards import ShardPlan
 from phisim.plans.walk import Walk
 from phisim.tensors import unwritten
 from phisim.tensors.adapters import adapter_of, as_dense
@@ -40,6 +41,7 @@ from phisim.views.scenes import (
     dispatch,
     findings,
     launches,
+    ranks,
     strategies,
     tensor,
     usage,
@@ -121,6 +123,8 @@ def _scene_of(subject: Any, options: dict[str, Any]) -> Scene:
             return launches.launches_scene(subject.plan, problems=subject.problems)
         case Packing():
             return coalescing.packing_scene(subject)
+        case ShardPlan():
+            return ranks.ranks_scene(subject)
         case Decision():
             return dispatch.dispatch_scene(subject)
         case Difference():

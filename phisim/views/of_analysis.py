@@ -12,7 +12,7 @@ from phisim.analysis.sharding import Shares
 from phisim.views import palette
 from phisim.views.later import POSTER, Later
 from phisim.views.scene import Scene
-from phisim.views.scenes import coalescing, flat, launches, presets, sharing, walk
+from phisim.views.scenes import coalescing, flat, launches, presets, ranks, sharing, walk
 from phisim.views.scenes.presets import Part
 from phisim.views.view import View
 
@@ -20,7 +20,7 @@ _MOST_PARTS, _MOST_BLOCKS = 4096, 2**24  # In all of a model's launch scenes.
 
 
 def model_view(plan: ModelPlan) -> View:
-    """The table of presets, the launches behind its rows, and the fused buffers."""
+    """The table of presets, the launches behind its rows, the fused buffers and the shards."""
     last_rank = _last_equal_ranks(plan)
     parts = _parts_by_interest(plan, last_rank)
     blocks_a_part = max(row.blocks for row in plan.rows) / plan.shards / len(plan.groups)
@@ -34,14 +34,17 @@ def model_view(plan: ModelPlan) -> View:
 
     for part in kept:
         last = last_rank[part.rank]
-        ranks = f", rank {part.rank}" if last == part.rank else f", ranks {part.rank} to {last}"
-        title = f"{part.preset}, {part.dtype}" + ranks * (plan.shards > 1)
+        which = f", rank {part.rank}" if last == part.rank else f", ranks {part.rank} to {last}"
+        title = f"{part.preset}, {part.dtype}" + which * (plan.shards > 1)
         scenes.append(Later(launches.VIEW, title, partial(_launches_of, plan, part, title)))
     for dtype, packing in plan.packings.items():
         make = partial(
             coalescing.packing_scene, packing, None, [t.name for t in plan.groups[dtype]]
         )
         scenes.append(Later(coalescing.VIEW, f"{dtype}: {coalescing.summary_of(packing)}", make))
+    for dtype, shards in plan.exchanges.items():
+        make = partial(ranks.ranks_scene, shards, [t.name for t in plan.groups[dtype]])
+        scenes.append(Later(ranks.VIEW, f"{dtype}: {shards.summary()}", make))
     return View(scenes)
 
 
@@ -52,14 +55,14 @@ def _last_equal_ranks(plan: ModelPlan) -> dict[int, int]:
         for group in plan.groups.values()
     ]
     stretches = groupby(range(plan.shards), lambda rank: [each.lengths(rank) for each in shares])
-    return {ranks[0]: ranks[-1] for ranks in (list(stretch) for _, stretch in stretches)}
+    return {each[0]: each[-1] for each in (list(stretch) for _, stretch in stretches)}
 
 
-def _parts_by_interest(plan: ModelPlan, ranks: Iterable[int]) -> list[Part]:
+def _parts_by_interest(plan: ModelPlan, firsts: Iterable[int]) -> list[Part]:
     """First those that the table's rows speak of, and then the rest, a rank at a time."""
     rows = sorted(plan.rows, key=lambda row: not row.problems)
     spoken_of = [part for row in rows for part in presets.parts_behind(plan, row)]
-    rest = [Part(row.name, rank, dtype) for rank in ranks for row in rows for dtype in plan.groups]
+    rest = [Part(row.name, rank, dtype) for rank in firsts for row in rows for dtype in plan.groups]
     return list(dict.fromkeys(spoken_of + rest))
 
 

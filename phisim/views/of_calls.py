@@ -1,4 +1,4 @@
-"""The pictures of a trace's calls: walks, launches, packings, checks and dispatches."""
+"""The pictures of a trace's calls: walks, launches, packings, checks, dispatches and exchanges."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -19,7 +19,7 @@ from phisim.trace.events import MOST_VALUES, Event, Source, TensorInfo
 from phisim.views.event_index import EventIndex, Numbering, batches
 from phisim.views.later import Later
 from phisim.views.scene import Scene
-from phisim.views.scenes import coalescing, dispatch, execution, launches, walk
+from phisim.views.scenes import coalescing, dispatch, execution, launches, ranks, walk
 from phisim.views.scenes.sources import code_line
 
 # Each view's tab, and the events that it draws.
@@ -28,6 +28,7 @@ VIEWS: dict[str, tuple[str, tuple[type, ...]]] = {
     "launches": (launches.VIEW, (events.Apply,)),
     "walk": (walk.VIEW, (events.Copy,)),
     "dispatch": (dispatch.VIEW, (events.Dispatch,)),
+    "ranks": (ranks.VIEW, (events.Exchange,)),
 }
 _MARKS_IN_A_PICTURE = 2000  # One with more blocks or tensors counts as several.
 _MOST_LINES, _MOST_READ = 5, 1000  # Of the calls that share a picture.
@@ -79,6 +80,10 @@ class Picture:
             case events.Dispatch():
                 make = partial(dispatch.dispatch_scene, event.decision)
                 return _about_decision(event.decision), make
+            case events.Exchange():
+                alike: Any = [self.trace_events[moment] for moment in self.moments]
+                make = partial(ranks.ranks_scene, event.plan, event.names, alike)
+                return f"{event.dtype}: {event.plan.summary()}", make
             case events.Coalesce():
                 title = f"coalesce: {coalescing.summary_of(event.plan)}"
                 return title, partial(coalescing.packing_scene, event.plan, event)
@@ -183,6 +188,8 @@ class _Looks:
         if isinstance(event, events.Apply):
             how = event.place, event.note, event.observed, event.execution
             return self._number(event.plan), event.kernel, event.names, how
+        if isinstance(event, events.Exchange):  # All ranks and steps add up in one picture.
+            return self._number(event.plan), event.dtype, event.names
         if isinstance(event, events.ContinuityCheck) and event.failed_at is None:
             places = tuple([(x.name, x.chunk, x.chunk_offset, x.offset) for x in event.inputs])
             return self._number(event.plan), places

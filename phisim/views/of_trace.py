@@ -22,7 +22,7 @@ from phisim.views.scenes import changes, history, lifetimes, memory, sharing, ti
 from phisim.views.scenes.sharing import MOST_STEPS
 from phisim.views.view import View
 
-VIEWS = ("trace", "memory", "coalescing", "launches", "walk", "dispatch", "tensors")
+VIEWS = ("trace", "memory", "coalescing", "launches", "walk", "dispatch", "tensors", "ranks")
 
 
 class Limits(NamedTuple):
@@ -78,13 +78,14 @@ def _give_colors(columns: EventIndex) -> None:
                 return [info.name for info in (*event.sources, event.dst)]
             case events.Coalesce() | events.ContinuityCheck():
                 return [info.name for info in event.inputs]
+            case events.Exchange():
+                return event.names
             case events.Dispatch():
                 return [argument.name for argument in event.decision.parsed.arguments]
         return [*event.names, *(info.name for info in event.first_seen)]
 
-    of_tensors = columns.moments(
-        events.TensorChange, events.Copy, events.Coalesce, events.ContinuityCheck, events.Apply
-    )
+    kinds = events.TensorChange, events.Copy, events.Coalesce, events.ContinuityCheck
+    of_tensors = columns.moments(*kinds, events.Apply, events.Exchange)
     most = LIMITS.changes
     found = chain(
         columns.at(of_tensors[:most]), columns.at(columns.moments(events.Dispatch)[:most])

@@ -3,6 +3,7 @@ import ast
 import matplotlib.pyplot as plt
 import pytest
 
+from phisim.course import ranks
 from phisim.course.notebooks import clean_notebooks
 
 LESSONS = {name: notebook for name, notebook in clean_notebooks().items() if name[0].isdigit()}
@@ -27,6 +28,8 @@ class Cell:
 def lesson(request, tmp_path, monkeypatch, scratch_kernels):
     """One lesson's cells, less its exercises. Prose is a string."""
     monkeypatch.setattr(plt, "show", plt.close)
+    # These tests run a cell many times, so they go without MPI. nbval starts the real ranks.
+    monkeypatch.setattr(ranks, "_launcher", lambda: None)
     return [
         Cell(cell.source, tmp_path / f"cell{number}.py")
         if cell.cell_type == "code"

@@ -345,3 +345,20 @@ def largest_request(segments, capacity):
             cells[offset : offset + length] = "#" * length
         maps += ["".join(cells)] * bool(blocks)
     return max(capacity - len("".join(maps)), *map(len, "#".join(maps).split("#")))
+
+
+def sent_bytes(lengths, itemsize, ranks):
+    padded = sum(lengths) + -sum(lengths) % ranks
+    return (padded - padded // ranks) * itemsize * 2
+
+
+def whole_norms(by_rank):
+    return np.sqrt(np.square(np.array(by_rank, float)).sum(axis=0))
+
+
+def bucket_lengths(lengths, ranks, width, bucket):
+    share = -(-sum(lengths) // ranks)
+    columns = range(share)[bucket * width :][:width]
+    elements = [rank * share + column for rank in range(ranks) for column in columns]
+    owners = np.searchsorted(np.cumsum(lengths), elements, side="right").tolist()
+    return [owners.count(i) for i in range(len(lengths))]

@@ -1,6 +1,16 @@
 """For each exercise: (what the solution says, what a student might write instead)."""
 
 SLIPS = {
+    "sent_bytes": [("(ranks - 1)", "ranks"), ("math.ceil", "math.floor"), ("2 * ", "")],
+    "whole_norms": [
+        ("math.hypot(*norms)", "sum(norms)"),
+        ("zip(*by_rank, strict=True)", "by_rank"),
+    ],
+    "bucket_lengths": [
+        ("min((bucket + 1) * width, share)", "(bucket + 1) * width"),
+        ("range(ranks)", "range(1)"),
+        ("math.ceil", "math.floor"),
+    ],
     "bytes_needed": [
         ("math.prod(shape)", "sum(shape)"),
         ("* itemsize", "* itemsize if shape else 0"),

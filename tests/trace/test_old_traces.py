@@ -15,7 +15,12 @@ from phisim.trace.records import RECORD_TYPES
 from phisim.views.of_trace import VIEWS
 
 FOLDER = Path(__file__).parents[1] / "traces"
-CHECKSUMS = {1: "601d5801c3fc68de", 2: "11eca2644002657b", 3: "eb1f15783bcf0ca0"}
+CHECKSUMS = {
+    1: "601d5801c3fc68de",
+    2: "11eca2644002657b",
+    3: "eb1f15783bcf0ca0",
+    4: "221f5a415ee4e1cf",
+}
 
 
 def records(path):
@@ -83,7 +88,16 @@ def test_version_3_describes_the_tensors_of_a_multi_tensor_call(tmp_path):
     assert records(tmp_path / "again") == records(FOLDER / "version_3.phisim")
 
 
-@pytest.mark.parametrize("view", VIEWS)
+def test_version_4_has_what_ranks_exchanged(tmp_path):
+    trace = ps.load(FOLDER / "version_4.phisim")
+    assert len({type(event) for event in trace.events}) == 16
+    last = trace.of(ps.events.Exchange)[-1]
+    assert (last.plan.lengths_on(last.rank), last.names, last.sent) == ((4, 3), ("w", "b"), 64)
+    trace.save(tmp_path / "again")
+    assert records(tmp_path / "again") == records(FOLDER / "version_4.phisim")
+
+
+@pytest.mark.parametrize("view", [view for view in VIEWS if view != "ranks"])
 def test_version_1_is_drawn(first, view):
     assert ps.show(first, view).picture().startswith(b"\x89PNG")
 

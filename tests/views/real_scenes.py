@@ -101,6 +101,7 @@ def views():
         "gpt2's kernel": ps.show(ps.plan_launches(lengths), "threads"),
         "lost launch": ps.show(ps.audit_launches([*lengths, 0])),
         "gpt2": ps.show(ps.plan_model("gpt2", shards=8)),
+        "small shards": ps.show(ps.plan_shards([7, 2, 6, 4], 3, bucket_bytes=36)),
         "snapshot": ps.show(segments),
         "replay": ps.show(segments.replay("paddle", chunk_size=2**28)),
         "training": ps.show(job),

@@ -178,7 +178,7 @@ def test_the_timeline_marks_peaks_and_failures_and_opens_on_the_last_failure():
 
 def test_each_view_opens_on_the_call_with_the_most_to_tell():
     trace = training_step("tiny", ps.device("sim")).trace
-    titles = {name: ps.show(trace, name).scene.title for name in of_trace.VIEWS}
+    titles = {name: ps.show(trace, name).scene.title for name in of_trace.VIEWS if name != "ranks"}
     assert titles["walk"].startswith("dw1 to fused: shape (4, 6), merged, 24 runs")
     assert titles["launches"].startswith("adamw")
     assert titles["dispatch"].startswith("adamw")

@@ -1,6 +1,15 @@
 """The exercises: which inputs to try, and what is right. The worked solutions are in solutions/."""
 
-from phisim.course.exercises import copies, dispatch, launches, memory, optimizers, tensors, views
+from phisim.course.exercises import (
+    copies,
+    dispatch,
+    launches,
+    memory,
+    optimizers,
+    ranks,
+    tensors,
+    views,
+)
 from phisim.course.exercises.base import EXERCISES
 
 __all__ = [
@@ -10,6 +19,7 @@ __all__ = [
     "launches",
     "memory",
     "optimizers",
+    "ranks",
     "tensors",
     "views",
 ]

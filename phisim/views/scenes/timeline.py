@@ -22,7 +22,7 @@ _CODE = MARGIN + 42  # Where the code starts.
 _NARROW_CHIP, _BUTTON = 11, 34
 _MOST_LANDMARKS = 100  # Of each cause.
 # From the least telling part of a call to the most.
-_NO_LANE, _DISPATCH, _MEMORY, _TENSORS, _WALK, _PACKING, _LAUNCHES = range(-1, 6)
+_NO_LANE, _DISPATCH, _MEMORY, _TENSORS, _WALK, _PACKING, _LAUNCHES, _RANKS = range(-1, 7)
 # Each kind of event: its lane, and what a caption calls it.
 KINDS: dict[type, tuple[int, str]] = {
     events.Dispatch: (_DISPATCH, "dispatch"),
@@ -33,6 +33,7 @@ KINDS: dict[type, tuple[int, str]] = {
     events.Coalesce: (_PACKING, "packing"),
     events.ContinuityCheck: (_PACKING, "continuity check"),
     events.Apply: (_LAUNCHES, "multi-tensor kernel"),
+    events.Exchange: (_RANKS, "exchange"),
     events.TensorChange: (_TENSORS, "tensor change"),
     events.VersionChange: (_TENSORS, "version change"),
     events.Free: (_MEMORY, "free"),
@@ -49,6 +50,7 @@ LANES = {
     _LAUNCHES: ("Launches", "launches", palette.PINK),
     _WALK: ("Stride walk", "walk", palette.ORANGE),
     _DISPATCH: ("Dispatch", "dispatch", palette.LILAC),
+    _RANKS: ("Ranks", "ranks", palette.PEAR),
 }
 
 
