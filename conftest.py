@@ -37,6 +37,8 @@ if not all(map(importlib.util.find_spec, ("anywidget", "nbformat"))):
         "phisim/explore",
         "phisim/views/widget.py",
     ]
+# Its examples start MPI, which takes over signals for good. tests/distributed runs them in a rank.
+collect_ignore.append("phisim/distributed")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -63,7 +65,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
             if not importlib.util.find_spec("nbgrader"):
                 item.add_marker(pytest.mark.skip("nbgrader is optional, and is not installed"))
-        if item.path.match("phisim/distributed/*") or item.path.name == "13_many_ranks.ipynb":
+        if item.path.name == "13_many_ranks.ipynb":
             item.add_marker(pytest.mark.mpi)
         if item.get_closest_marker("mpi") and not importlib.util.find_spec("mpi4py"):
             item.add_marker(pytest.mark.skip("the mpi extra is optional, and is not installed"))

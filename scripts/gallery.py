@@ -8,6 +8,7 @@ import numpy as np
 import phisim as ps
 from phisim.course.demo import training_step
 from phisim.views.figure import compact
+from phisim.views.view import View
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
@@ -45,6 +46,7 @@ def main():
         ),
         "tensors": (ps.show([x, x[1:3], x[:, ::2], x.slice(3, 4)]), None),
         "planners": (ps.show(ps.plan_model("resnet50", presets=["paddle", "pytorch"])), None),
+        "ranks": (View([ps.show(ps.plan_model("resnet50", shards=4)).scenes[-1]]), None),
         "allocations": (ps.show(training_job()), None),
         "trace": (ps.show(step), None),
     }

@@ -50,8 +50,8 @@ def on_ranks(
     """Run `job(comm)` under mpiexec, print what each rank printed, and return what rank 0 returns.
 
     The job sees `np`, `ps`, `MPI`, `distributed`, `error_from` and `print_timings`, and no other
-    name in the notebook. `save_as` also writes it to a new file, as a script for a cluster's mpiexec.
-    Without MPI, this prints how to get it and returns None.
+    name in the notebook. `save_as` also writes it to a new file, as a script for a cluster's
+    mpiexec. Without MPI, this prints how to get it and returns None.
 
     >>> on_ranks(lambda comm: comm.size)
     Traceback (most recent call last):

@@ -84,7 +84,8 @@ class Ranks:
         digests = np.empty(self.size, "V32")
         request = self.comm.Iallgather(digest, digests.view(np.uint8))
         if not _completes(request, self.timeout):
-            _abort_at_exit(request)
+            _unfinished.append(request)
+            _abort_at_exit()
             self._give_up(
                 f"After {self.timeout:g} s, some rank had still not reached {self.call}. Every rank"
                 " must make the same calls. If one is only slow, pass a larger timeout."
@@ -175,25 +176,22 @@ def _completes(request: Any, seconds: float) -> bool:
 @cache
 def _key_that_forgets(mpi: Any) -> int:
     """MPI calls back when a communicator is freed, and for COMM_SELF when MPI itself ends."""
-    mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: _leave(math.inf)), None)
+    mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: _leave()), None)
     return int(mpi.Comm.Create_keyval(delete_fn=lambda comm, *_: _links.pop(comm.handle, None)))
 
 
-def _leave(seconds: float) -> None:
+def _leave(seconds: float = math.inf) -> None:
     """Answer one last roll call on each communicator."""
     comms = [link.comm for link in _links.values() if not link.fault]
     _links.clear()
     requests = [comm.Iallgather(_LEAVING, bytearray(32 * comm.size)) for comm in comms]
-    for request in requests:
-        if not _completes(request, seconds):
-            _abort_at_exit(request)
+    _unfinished.extend(request for request in requests if not _completes(request, seconds))
 
 
-def _abort_at_exit(*unfinished: Any) -> None:
+def _abort_at_exit() -> None:
     """MPI's usual ending waits for every rank, also for one that is waiting for this one."""
     from mpi4py.run import set_abort_status
 
-    _unfinished.extend(unfinished)
     set_abort_status(1)
 
 
@@ -201,7 +199,7 @@ def _abort_at_exit(*unfinished: Any) -> None:
 def _at_exit() -> None:
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi and mpi.Is_initialized() and not mpi.Is_finalized():
-        has_crashed = hasattr(sys, "last_exc") and mpi.COMM_WORLD.size > 1
-        if has_crashed:
+        if hasattr(sys, "last_exc") and mpi.COMM_WORLD.size > 1:  # An exception was not caught.
             _abort_at_exit()
-        _leave(_LAST_WORDS if has_crashed else math.inf)
+        # With that module loaded, also by `python -m mpi4py`, an abort may be waiting its turn.
+        _leave(_LAST_WORDS if "mpi4py.run" in sys.modules else math.inf)

@@ -317,7 +317,8 @@ def test_a_row_of_the_view_opens_its_launches():
         ps.plan_model({"w": [6], "b": [3]}, 2, presets=["paddle-adam", "pytorch-cuda13-1"])
     )
     assert view.caption(0).endswith("never run. Tensor 1 is b.")
-    assert [scene.view for scene in view.scenes] == ["Planners", *["Launches"] * 4, "Coalescing"]
+    tabs = ["Planners", *["Launches"] * 4, "Coalescing", "Ranks"]
+    assert [scene.view for scene in view.scenes] == tabs
 
 
 def test_the_order_of_an_index_changes_nothing(tmp_path):

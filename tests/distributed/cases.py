@@ -4,15 +4,18 @@ Every rank can work out every rank's gradients from a seed, and so what the resu
 """
 
 import copy
+import doctest
 import json
 import os
 import pickle
+import re
 import signal
 import sys
 import time
 import traceback
 import warnings
 from collections import deque
+from contextlib import chdir
 from pathlib import Path
 from unittest import mock
 
@@ -22,7 +25,7 @@ from ml_dtypes import bfloat16, finfo
 
 import phisim as ps
 from phisim.course import adamw_in_numpy
-from phisim.distributed import Sharded, all_reduce, gather_traces
+from phisim.distributed import Sharded, all_reduce, calls, gather_traces, sharded
 from phisim.distributed.buckets import Buckets
 from phisim.optim.state import State
 
@@ -405,6 +408,21 @@ def the_gathered_trace_has_what_was_planned_from_shapes(comm):
     assert verdict.endswith("In 1 reduce-scatter and 1 all-gather, 3 ranks sent 336 B in all.")
     trace.save(path)
     assert ps.show(ps.load(path)).html()
+
+
+@case(1)
+def the_docstrings_examples_are_true(comm):
+    with mock.patch("mpi4py.MPI.COMM_WORLD", comm):
+        results = [doctest.testmod(x, extraglobs={"ps": ps, "np": np}) for x in (calls, sharded)]
+    assert all(result.attempted and not result.failed for result in results)
+
+
+@case(2)
+def the_manuals_samples_run(comm):
+    page = (Path(__file__).parents[2] / "docs" / "distributed.md").read_text(encoding="utf-8")
+    with mock.patch("mpi4py.MPI.COMM_WORLD", comm), chdir(Path(sys.argv[1]).parent):
+        exec("".join(re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), {})
+        assert comm.rank or Path("ranks.html").exists()
 
 
 def main():

@@ -81,6 +81,11 @@ def test_a_crash_on_one_rank_ends_a_job_that_waits_for_it(crash):
     assert "passed" not in run.stdout
 
 
+def test_mpi4pys_own_abort_is_not_held_up():
+    script = "all_reduce([], comm); sys.exit(3) if comm.rank else comm.Barrier()"
+    assert launch(2, "-m", "mpi4py", "-c", START + script).returncode != 0
+
+
 def test_a_rank_that_waits_elsewhere_is_an_error_after_the_timeout():
     script = "comm.recv() if comm.rank else print(error_from(all_reduce, [], comm, timeout=0.2))"
     run = launch(2, "-c", START + script)

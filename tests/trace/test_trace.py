@@ -160,7 +160,7 @@ def test_a_truncated_file_is_refused_wherever_it_is_cut(saved, tmp_path):
 
 
 def test_a_newer_file_and_other_files_are_refused(saved, tmp_path):
-    newer = gzip.compress(gzip.decompress(saved).replace(b'"version":3', b'"version":4'))
+    newer = gzip.compress(gzip.decompress(saved).replace(b'"version":4', b'"version":5'))
     for content, cause in [
         (newer, "newer"),
         (b"\x80\x04}.", "not a phisim"),
