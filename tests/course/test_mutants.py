@@ -16,6 +16,8 @@ IMPLICIT_NONE = "A function that ends returns None."
 
 # For each exercise: a part of the changed line, and why no allowed input can tell the difference.
 EQUIVALENT = {
+    "whole_norms": {"strict=False": EQUAL_LENGTHS},
+    "bucket_lengths": {"pairwise([-1,": "No stretch starts before element 0."},
     "holder_sizes": {
         "return accumulate(": "An iterator is as right as a list.",
         "return sorted(": "A running maximum is sorted already.",
