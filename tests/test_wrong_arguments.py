@@ -87,15 +87,18 @@ RIGHT = {
     },
     **{"event_type": lambda: ps.events.Copy, "saved": dict, "preset": lambda: "apex-1"},
     **{"allocation": lambda: None, "stream": lambda: None},
+    **{"ranks": lambda: 2, "rank": lambda: 0, "bucket": lambda: 0},
     **{"stage": lambda: 1, "program": lambda: "1"},
     "other": lambda: ps.load_snapshot(fragmented()),
 }
+NEEDS_MPI = "`phisim.distributed`"  # tests/distributed gives it wrong arguments, on real ranks.
 OWNERS = {
     "DenseTensor": lambda _: x(),
     "Holder": lambda _: x().holder,
     "Device": lambda _: ps.device("sim"),
     "Pool": lambda _: ps.AutoGrowthPool(),
     "Walk": lambda _: ps.plan_copy((2, 3)),
+    "ShardPlan": lambda _: ps.plan_shards([5, 9], 2),
     "LaunchPlan": lambda _: plan(),
     "Functor": lambda _: ps.functor(scale),
     "Optimizer": lambda _: ps.optim.AdamW([x()]),
@@ -118,9 +121,9 @@ def calls():
             is_for_users = (
                 title not in ("Errors", "`phisim.course`") and name != "ps.optim.Optimizer"
             )
-            if is_for_users and not is_record and title != "`ps.explore`":
+            if is_for_users and not is_record and title not in ("`ps.explore`", NEEDS_MPI):
                 found[name] = lambda _, thing=thing: thing
-    for kind in api.CLASSES:
+    for kind in (kind for kind in api.CLASSES if kind.__name__ != "Sharded"):
         for name, member in api.public_members(kind).items():
             if callable(member) and len(inspect.signature(member).parameters) > 1:
                 owner = OWNERS[kind.__name__]
