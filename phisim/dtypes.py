@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from phisim._support import optional
 from phisim._support.arguments import brief
 from phisim.errors import InvalidArgument
 
@@ -34,6 +35,7 @@ def checked_name(spec: Any) -> str:
 @cache
 def named(name: str) -> DType:
     if name == "bfloat16" or name in FLOAT8:
+        optional.require("ml_dtypes", f"An array of {name}")
         import ml_dtypes  # NumPy has none of these itself.
 
         extra: DType = np.dtype(getattr(ml_dtypes, name))

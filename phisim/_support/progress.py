@@ -4,13 +4,15 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from phisim._support import optional
+
 _WORTH_A_BAR = 200_000
 
 
 @contextmanager
 def bar(doing: str, total: int, is_long: bool) -> Iterator[Callable[[int], None]]:
     """A function to call with how much is done. Only a long job shows anything."""
-    if not is_long:
+    if not (is_long and optional.has("rich")):
         yield lambda done: None
         return
     from rich.console import Console

@@ -3,6 +3,13 @@
 import timeit
 from collections.abc import Callable, Mapping
 
+from phisim._support import optional
+
+_NO_COMPILER = (
+    "There is no compiler here, so NumPy stands in for phisim's kernels, and these times do not "
+    "show what they gain."
+)
+
 
 def print_timings(jobs: Mapping[str, Callable[[], object]], rounds: int = 5) -> None:
     """Print each job's best time. The jobs take turns, so that a busy moment hits them alike.
@@ -16,3 +23,5 @@ def print_timings(jobs: Mapping[str, Callable[[], object]], rounds: int = 5) -> 
     width = max(map(len, jobs))
     for name, best in zip(jobs, map(min, zip(*times, strict=True)), strict=True):
         print(f"{name:<{width}}  {best * 1000:.2f} ms")
+    if not optional.has("numba"):
+        print(_NO_COMPILER)

@@ -9,7 +9,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from phisim._support import files, words
+from phisim._support import files, optional, words
 from phisim._support.arguments import brief, one_of, suggestion
 from phisim.errors import InvalidArgument, NotFound
 from phisim.formats import checkpoints, kinds, literals
@@ -114,6 +114,7 @@ def _from_checkpoint(stream: BufferedReader, kind: str, path: Path) -> Found:
 
 def _from_safetensors(path: Path) -> list[Tensor]:
     """In the order of their data."""
+    optional.require("safetensors", f"Reading {path}")
     from safetensors import SafetensorError, safe_open
 
     try:

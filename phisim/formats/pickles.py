@@ -16,7 +16,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
-from phisim._support import files, progress, words
+from phisim._support import files, optional, progress, words
 from phisim.errors import Error, InvalidArgument, ResourceExhausted
 from phisim.formats import kinds
 
@@ -157,6 +157,8 @@ def _screen(
 
 @cache
 def _compiled_screen() -> Any:
+    if not optional.has("numba"):
+        return _screen
     import numba
 
     return numba.njit(_screen)

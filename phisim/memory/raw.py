@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -46,3 +47,7 @@ def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | Non
 
 def memcpy(dst: int, src: int, nbytes: int) -> None:
     _ALL_MEMORY[dst - 1 : dst - 1 + nbytes] = _ALL_MEMORY[src - 1 : src - 1 + nbytes]
+
+
+if WORD == 4 and not TYPE_CHECKING:
+    from phisim.memory.raw32 import address_of, array_at, ids_of, memcpy, words  # noqa: F401

@@ -1,12 +1,11 @@
 """What `ps.show` returns."""
 
 import base64
-import importlib.util
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from phisim._support import files
+from phisim._support import files, optional
 from phisim._support.arguments import integer, one_of, real
 from phisim.views import document, page, palette
 from phisim.views.code.follow import MOST_STOPS
@@ -125,6 +124,7 @@ class View:
         self, kind: str = "png", step: int | None = None, theme: str = "light", density: float = 1
     ) -> bytes:
         """One step, as the bytes of a "png", "svg" or "pdf". `density` scales the pixels."""
+        optional.require("matplotlib", "A still picture")
         from phisim.views import figure  # matplotlib takes a third of a second to import.
 
         return figure.render(
@@ -136,8 +136,10 @@ class View:
             real(density, "density", 0.1, 20),
         )
 
-    def still(self) -> str:
-        """The picture that a saved notebook keeps: a PNG, in base 64."""
+    def still(self) -> str | None:
+        """The picture that a saved notebook keeps: a PNG, in base 64. None without matplotlib."""
+        if not optional.has("matplotlib"):
+            return None
         from phisim.views import figure
 
         return base64.b64encode(figure.compact(self.picture())).decode()
@@ -150,10 +152,11 @@ class View:
         `hint` goes under the still when the notebook is saved.
         """
         widget = live if someone_is_watching() else {}
-        return {**widget, "image/png": self.still(), "text/plain": repr(self)}, {STILL_KEY: hint}
+        picture = {"image/png": still} if (still := self.still()) else {}
+        return {**widget, **picture, "text/plain": repr(self)}, {STILL_KEY: hint}
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        if importlib.util.find_spec("anywidget") is None or not someone_is_watching():
+        if not optional.has("anywidget") or not someone_is_watching():
             return self.bundle({})
         from phisim.views.widget import Player
 

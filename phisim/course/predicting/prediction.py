@@ -1,12 +1,11 @@
 """One asking of a question: the answers given so far, and what may be shown."""
 
 import html
-import importlib.util
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, Self
 
-from phisim._support import words
+from phisim._support import optional, words
 from phisim._support.arguments import flag, one_of
 from phisim._support.display import show
 from phisim.course.predicting.questions import (
@@ -139,16 +138,16 @@ class Prediction:
         if not self.is_revealed and (self.is_held or not has_reader_only):
             return page
         outcome = self._explanation_as_html()
-        if self._view:
+        if self._view and (still := self._view.still()):
             about = html.escape(repr(self._view))
-            outcome += f'<img alt="{about}" src="data:image/png;base64,{self._view.still()}">'
+            outcome += f'<img alt="{about}" src="data:image/png;base64,{still}">'
         fold = "<details><summary>Decide on your answer, and then open this.</summary>{}</details>"
         return page + (outcome if self.is_revealed else fold.format(outcome))
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         from phisim.views.view import STILL_KEY, someone_is_watching
 
-        is_live = someone_is_watching() and importlib.util.find_spec("anywidget") is not None
+        is_live = someone_is_watching() and optional.has("anywidget")
         data = {"text/plain": repr(self), "text/html": self._page(has_reader_only=not is_live)}
         if is_live:
             from phisim.course.predicting.widget import PredictionWidget
