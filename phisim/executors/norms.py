@@ -60,7 +60,7 @@ class Norms:
     def by_tensor(self) -> Array:
         squares, (has_blocks, firsts) = self.squares, self.plan._tensors_with_blocks
         if len(firsts) < len(squares):
-            squares = np.add.reduceat(squares, firsts)
+            squares = np.add.reduceat(squares, firsts.astype(np.intp, copy=False))
         if len(firsts) < len(has_blocks):
             squares, known = np.zeros((len(has_blocks), *squares.shape[1:])), squares
             squares[has_blocks] = known

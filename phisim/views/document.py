@@ -4,15 +4,15 @@ The block is a 4-byte length, that much JSON, and then the arrays that the JSON 
 """
 
 import json
-import os
 from collections.abc import Hashable, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from typing import Any
 
 import numpy as np
 
 from phisim._support import collector
 from phisim._support.words import printable
+from phisim._support.workers import workers
 from phisim.dtypes import Array
 from phisim.views import deflate, palette
 from phisim.views.code.follow import MOST_STOPS, Code
@@ -30,7 +30,7 @@ def pack(scenes: Sequence[Scene], **opening: Any) -> bytes:
     """`opening` says how the player starts: at which scene, and so on."""
     with_code = sum(scene.code is not None for scene in scenes)
     # NumPy and zlib let go of the interpreter, so long columns are stored while the rest goes on.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+    with workers(8) as threads:
         packer = _Packer(threads, max(MOST_STOPS // max(with_code, 1), _FEWEST_STOPS))
         header = _header(packer, scenes, opening)
         text = json.dumps(header, separators=(",", ":"), allow_nan=False, default=packer.finish)

@@ -1,7 +1,7 @@
 """Two ways to hand the same tensors to blocks, each as the launches view draws it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,7 +73,8 @@ def decoded(table: Table, chunk_size: int) -> list[Block]:
             frame.at_most(
                 2**53, (abs(table.chunk_ids[number]) + abs(table.start_chunk_id)) * chunk_size
             )
-            tensor, chunk, offset, size = map(int, decode(table, number, chunk_size))
+            wide: Any = np.int64(chunk_size)  # In a browser, NumPy takes an int for an int32.
+            tensor, chunk, offset, size = map(int, decode(table, number, wide))
             blocks.append(Block(tensor, chunk, offset, size))
     return blocks
 

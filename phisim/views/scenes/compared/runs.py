@@ -90,7 +90,7 @@ class _Layout:
         near = range(self.own.start - _MARGIN_CELLS, self.own.stop + _MARGIN_CELLS)
         shown = [at for at in touched if at in near]
         self.shown = range(min([self.own.start, *shown]), max([self.own.stop - 1, *shown, 0]) + 1)
-        frame.at_most(MOST_CELLS, len(self.shown))
+        frame.at_most(MOST_CELLS, self.shown.stop - self.shown.start)
 
     def draw(
         self, scene: Scene, left: float, tops: tuple[float, float], heights: tuple[float, float]
