@@ -10,6 +10,7 @@ import typer
 from phisim._support import words
 from phisim.course.grading import folder as course_folder
 from phisim.course.grading import settings
+from phisim.course.site import build
 
 app = typer.Typer(help="Write the course in a form for another program.", no_args_is_help=True)
 
@@ -31,3 +32,13 @@ def nbgrader(
     first = next(name for name, points in export.points.items() if points)
     print("Next, with nbgrader installed beside phisim:")
     print(f"  cd {shlex.quote(str(folder))}\n  nbgrader generate_assignment {first}")
+
+
+@app.command()
+def site(folder: Annotated[Path, typer.Argument(help="The site's folder, new or not.")]) -> None:
+    """Build the course as a static site for any web host. Your files are never overwritten."""
+    folder = Path(os.path.expanduser(folder))
+    size = build.export(folder)
+    print(f"The site is in {folder}, and takes {size / 1e6:.0f} MB. Any web host can serve it.")
+    print("To try it, run this and open http://localhost:8000")
+    print(f"  python -m http.server --bind 127.0.0.1 --directory {shlex.quote(str(folder))}")

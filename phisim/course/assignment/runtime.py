@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import sys
 import textwrap
 import types
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from phisim.course.assignment.running import Outcome, run_program
 from phisim.course.assignment.stages import STAGE_OF, STAGES
 from phisim.course.checking import Verdict
 from phisim.course.checking.limits import Stopped
-from phisim.errors import InvalidArgument, Mismatch
+from phisim.errors import InvalidArgument, Mismatch, Unavailable
 
 FILE_NAME = "mini_runtime.py"
 STARTER = Path(__file__).with_name("starter.py")
@@ -38,6 +39,7 @@ class Runtime:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        _require_the_editors_files()
         self.path = files.as_path(FILE_NAME if path is None else path).absolute()
         if path is None:
             notebooks.write_if_missing(self.path, STARTER.read_bytes())
@@ -105,6 +107,15 @@ class Runtime:
             if outcome.run.error:
                 return _not_yet(stage, name, file, outcome)
         return Verdict(True, f"Stage {stage} is right on all {tried} programs that were tried.")
+
+
+def _require_the_editors_files() -> None:
+    """JupyterLite mounts them at /drive if it can. Otherwise every check would read the starter."""
+    if "pyodide_kernel" in sys.modules and not os.path.isdir("/drive"):
+        raise Unavailable(
+            f"This page's Python cannot see your files, so it cannot read {FILE_NAME}. Open the "
+            "site at an address that starts with https://, and not in a private window."
+        )
 
 
 def _about_syntax(what: str, error: SyntaxError) -> str:
