@@ -2,6 +2,7 @@
 
 from phisim.course.checking import check
 from phisim.course.gradients import channels_last
+from phisim.course.losses import loss_curve
 from phisim.course.predicting.prediction import error_from, predict
 from phisim.course.predicting.questions import Question
 from phisim.course.reading import read
@@ -19,6 +20,7 @@ __all__ = [
     "count_trips",
     "error_from",
     "lines_loaded",
+    "loss_curve",
     "predict",
     "print_timings",
     "random_arrays",

@@ -145,7 +145,7 @@ def test_a_lesson_runs_to_its_end_and_each_question_can_be_answered(page, lab, n
         prediction = Prediction(root).answer(spelled(as_answer(question.answer)))
         expect(prediction.outcome).to_contain_text("You were right.", timeout=30_000)
     executed = (EXECUTED / name).read_text(encoding="utf-8")
-    pictures = executed.count("image/png") - text.count("plt.show()")
+    pictures = executed.count("image/png")
     expect(page.locator(".phisim-player[data-drawn]")).to_have_count(pictures, timeout=60_000)
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
 

@@ -1,6 +1,5 @@
 import ast
 
-import matplotlib.pyplot as plt
 import pytest
 
 from phisim.course.notebooks import clean_notebooks
@@ -24,9 +23,8 @@ class Cell:
 
 
 @pytest.fixture(params=LESSONS, ids=lambda name: name.removesuffix(".ipynb"))
-def lesson(request, tmp_path, monkeypatch, scratch_kernels):
+def lesson(request, tmp_path, scratch_kernels):
     """One lesson's cells, less its exercises. Prose is a string."""
-    monkeypatch.setattr(plt, "show", plt.close)
     return [
         Cell(cell.source, tmp_path / f"cell{number}.py")
         if cell.cell_type == "code"
