@@ -1,6 +1,6 @@
 """The course as a static site: built by its command, served under a sub-path, run in Chromium.
 
-Each notebook starts a Python of its own, which is slow. So only three are run, unless asked:
+Each notebook starts a Python of its own, which is slow. So a sample is run, unless asked:
 
     PHISIM_SITE=all pytest tests/browser/test_site.py
 """
@@ -92,8 +92,10 @@ def test_the_tour_from_the_front_page_to_its_last_link(page, url):
     )
     first.root.locator(".phisim-player[data-drawn]").wait_for()
 
-    assert "Matches NumPy: 25,557,032 elements" in site.run_all(page)
-    site.answer_every_question(page)
+    if RUNS_ALL:
+        assert "Matches NumPy: 25,557,032 elements" in site.run_all(page)
+        site.answer_every_question(page)
+    site.run_cell(page, site.number_of(page, "explore.launches"))
     explorer = Explorer(site.scroll_to_text(page, "explore.launches").locator(".phisim-explorer"))
     before = explorer.verdict.inner_text()
     assert explorer.type("chunk size", "1").verdict.inner_text() != before
@@ -119,22 +121,30 @@ def test_a_lesson_with_its_worked_solutions(page, url, name):
 
 def test_the_assignment_and_a_checker_with_no_threads_in_32_bits(page, url):
     site.visit(page, url, "assignment.ipynb")
-    first = site.number_of(page, "runtime = Runtime()")
-    site.run_cell(page, first)
+    site.run_cell(page, site.number_of(page, "runtime = Runtime()"))
 
     site.scroll_to_text(page, "drag its tab").get_by_role("link", name=FILE_NAME).click()
     site.wait_for(page, FILE_NAME)
     page.locator(".jp-FileEditor .cm-content").click()
     page.keyboard.press("Control+a")
-    page.keyboard.insert_text((FOLDER / FILE_NAME).read_text(encoding="utf-8"))
+    answer = (FOLDER / FILE_NAME).read_text(encoding="utf-8")
+    page.keyboard.insert_text(answer)
     site.wait_until_saved(page)
 
-    site.visit(page, url, "assignment.ipynb")  # With a new page and a new Python.
-    site.run_cell(page, first)
-    site.set_cell(page, first, f"{ONLY_IN_A_BROWSER}runtime.check(3)")
-    printed = site.run_cell(page, first)
+    page.get_by_role("tab", name="assignment.ipynb").click()
+    site.wait_for(page, "assignment.ipynb")
+    spare = site.number_of(page, "runtime.check(3)")
+    site.set_cell(page, spare, f"{ONLY_IN_A_BROWSER}runtime.check(3)")
+    printed = site.run_cell(page, spare)
     assert re.search("still running after.*more than 128 MiB.*in bottomless", printed, re.DOTALL)
     assert "True [11. 10.  9.  8.] [858, 858, 858]" in printed
     assert "Stage 3 is right" in printed
+    site.set_cell(page, spare, "runtime.check(3)  # Mine.")
+    site.wait_until_saved(page)
+
+    site.visit(page, url, "assignment.ipynb")  # With a new page and a new Python.
+    assert site.number_of(page, "# Mine.") == spare
+    read = "async f => (await jupyterapp.serviceManager.contents.get(f, {content: true})).content"
+    assert page.evaluate(read, FILE_NAME) == answer
     if RUNS_ALL:
         assert "In all: 100 of 100" in site.run_all(page)
