@@ -2,6 +2,7 @@
 
 from phisim.course.checking import check
 from phisim.course.gradients import channels_last
+from phisim.course.losses import loss_curve
 from phisim.course.predicting.prediction import error_from, predict
 from phisim.course.predicting.questions import Question
 from phisim.course.ranks import on_ranks
@@ -20,6 +21,7 @@ __all__ = [
     "count_trips",
     "error_from",
     "lines_loaded",
+    "loss_curve",
     "on_ranks",
     "predict",
     "print_timings",

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from struct import Struct
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -54,3 +55,7 @@ def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | Non
 
 def memcpy(dst: int, src: int, nbytes: int) -> None:
     _ALL_MEMORY[dst - 1 : dst - 1 + nbytes] = _ALL_MEMORY[src - 1 : src - 1 + nbytes]
+
+
+if WORD == 4 and not TYPE_CHECKING:
+    from phisim.memory.raw32 import address_of, array_at, ids_of, memcpy, words  # noqa: F401

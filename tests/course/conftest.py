@@ -1,6 +1,5 @@
 import ast
 
-import matplotlib.pyplot as plt
 import pytest
 
 from phisim.course import ranks
@@ -27,7 +26,6 @@ class Cell:
 @pytest.fixture(params=LESSONS, ids=lambda name: name.removesuffix(".ipynb"))
 def lesson(request, tmp_path, monkeypatch, scratch_kernels):
     """One lesson's cells, less its exercises. Prose is a string."""
-    monkeypatch.setattr(plt, "show", plt.close)
     # These tests run a cell many times, so they go without MPI. nbval starts the real ranks.
     monkeypatch.setattr(ranks, "_launcher", lambda: None)
     return [
