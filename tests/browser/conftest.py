@@ -63,12 +63,18 @@ def lab(browser, tmp_path_factory):
         yield server
 
 
+def is_a_problem(message):
+    """The `site` extra brings an extension that only JupyterLite can load, and Lab says so."""
+    is_that_extension = "Shared module @jupyterlite/services doesn't exist" in message.text
+    return message.type == "error" and not is_that_extension
+
+
 def watched_page(browser):
     """A page with a profile of its own, and a list that fills with whatever goes wrong in it."""
     page, problems = browser.new_page(viewport=WINDOW, has_touch=True), []
     page.add_init_script(WATCH_TEXT)
     page.on("pageerror", lambda error: problems.append(error.stack))
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("console", lambda message: is_a_problem(message) and problems.append(message.text))
     page.on("dialog", lambda dialog: (problems.append("a dialog opened"), dialog.dismiss()))
     return page, problems
 

@@ -115,7 +115,10 @@ def test_a_lesson_with_its_worked_solutions(page, url, name):
     printed = site.run_all(page)
     assert len(re.findall(r" is right.* on every \w+ that was tried", printed)) == exercises
     sources = "\n".join(cell["source"] for cell in site.cells(page))
-    assert printed.count("There is no compiler here") == sources.count("print_timings(")
+    on_ranks = len(re.findall(r"^(?:\w+ = )?on_ranks\(", sources, re.MULTILINE))
+    assert printed.count("starts MPI processes") == on_ranks
+    if not on_ranks:  # Or it is the ranks that would take the timings.
+        assert printed.count("There is no compiler here") == sources.count("print_timings(")
     site.answer_every_question(page)
 
 
