@@ -1,6 +1,7 @@
 """Which bytes of a buffer a tensor reaches, and which it has in common with another."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def _merged(ranges: Array) -> Array:
 def as_region(tensor: TensorInfo) -> Region:
     """As raw bytes at a made-up address, which serve as well, since none is read."""
     meta = meta_of(tensor.shape or (), tensor.strides or (), f"V{tensor.itemsize}", "cpu")
-    return Region(2**61 + tensor.offset, meta, None)
+    return Region(sys.maxsize // 4 + 1 + tensor.offset, meta, None)
 
 
 def shared_ranges(a: TensorInfo, b: TensorInfo, most_cells: int = 0) -> tuple[Array, bool]:

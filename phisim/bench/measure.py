@@ -1,7 +1,6 @@
 """Timing contenders against each other on a machine whose speed drifts."""
 
 import importlib
-import importlib.util
 import statistics
 import time
 import warnings
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from phisim._support import optional
 from phisim.executors.numba import library
 from phisim.executors.threads import get_num_threads
 
@@ -92,7 +92,7 @@ def _time(run: Callable[[], object], case: Case, calls: int) -> float:
 
 def peer(name: str) -> Any:
     """PyTorch or Paddle with as many threads as phisim has, or None if it is not installed."""
-    if importlib.util.find_spec(name) is None:
+    if not optional.has(name):
         return None
     with warnings.catch_warnings(action="ignore"):
         module = importlib.import_module(name)

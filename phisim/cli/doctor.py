@@ -1,10 +1,10 @@
 """phisim doctor"""
 
-import importlib.util
 from collections.abc import Iterator
 
 import numpy as np
 
+from phisim._support import optional
 from phisim.dispatch.flags import use_backend
 from phisim.errors import Error, Mismatch
 from phisim.memory import cuda
@@ -32,7 +32,7 @@ def doctor() -> None:
         "Paddle": "paddle",
         "mpi4py": "mpi4py",
     }.items():
-        print(f"{name:15} is {'' if importlib.util.find_spec(module) else 'not '}installed")
+        print(f"{name:15} is {'' if optional.has(module) else 'not '}installed")
     if wrong:
         raise wrong
 

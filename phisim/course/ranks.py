@@ -1,6 +1,5 @@
 """Running one of a notebook's functions on several MPI processes."""
 
-import importlib.util
 import inspect
 import io
 import os
@@ -16,7 +15,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from phisim._support import files
+from phisim._support import files, optional
 from phisim._support.arguments import integer, real
 from phisim.course.reading import read
 from phisim.errors import InvalidArgument, PreconditionNotMet
@@ -68,8 +67,8 @@ def on_ranks(
             )
         with files.writing(path) as stream:
             stream.write(script)
-    if sys.platform == "emscripten" or not (importlib.util.find_spec("mpi4py") and _launcher()):
-        return print(_IN_A_BROWSER if sys.platform == "emscripten" else _NOT_INSTALLED)
+    if not (optional.has("mpi4py") and _launcher()):
+        return print(_IN_A_BROWSER if optional.IN_A_BROWSER else _NOT_INSTALLED)
 
     with tempfile.TemporaryDirectory() as folder:
         path, result = Path(folder, "job.py"), Path(folder, "result.pickle")

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
-from importlib.util import find_spec
 from itertools import product
 
 from phisim import dtypes
+from phisim._support import optional
 from phisim.dispatch.decide import Input, decide
 from phisim.dispatch.flags import Flags
 from phisim.dispatch.registry import Kernel, phisim_registry
@@ -52,7 +52,7 @@ def decide_built_in(
     wanted = suits if flags.executor == "auto" else flags.executor
     serves = {
         "cuda": any(str(place).startswith("gpu") for place in places),
-        "numba": wanted == "numba" and find_spec("numba") is not None,
+        "numba": wanted == "numba" and optional.has("numba"),
         "numpy": wanted == "numpy" or (wanted == "numba" and name in _COPIES),
         "stepwise": True,
     }

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+from phisim._support import optional
 from phisim._support.arguments import flag, one_of
 from phisim.errors import Unavailable
 
@@ -44,7 +44,7 @@ def use_backend(name: str) -> AbstractContextManager[None]:
     'stepwise'
     """
     one_of(name, "The back end", ("auto", "stepwise", "cpu"))
-    if name == "cpu" and not find_spec("numba"):
+    if name == "cpu" and not optional.has("numba"):
         raise Unavailable("The 'cpu' back end needs Numba, which is not installed.")
     return _changed({"executor": "numba" if name == "cpu" else name})
 

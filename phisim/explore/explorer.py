@@ -1,12 +1,12 @@
 """What all explorers share: controls, a run for each change, and a verdict over a view."""
 
-import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from phisim._support import optional
 from phisim._support.arguments import flag, one_of
 from phisim.errors import Error, InvalidArgument
 from phisim.explore.controls import Control
@@ -157,7 +157,7 @@ class Explorer:
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         live = {}
-        if someone_is_watching() and importlib.util.find_spec("anywidget"):
+        if someone_is_watching() and optional.has("anywidget"):
             from phisim.explore.widget import ExplorerWidget
 
             if self._widget is None:

@@ -52,6 +52,9 @@ high[:] = np.arange(12).reshape(3, 4)
 ps.copy(high[0], high[:0:-1, ::-1][0])
 print(high.ctypes.data > 2**31, high[0], [round(float(ps.l2_norms([high])[0]) ** 2) for _ in "123"])
 del ballast, high
+
+wide = np.zeros((400, 400))
+print(ps.explain_arrays({"evens": wide[:, ::2], "odds": wide[:, 1::2], "thirds": wide[:, ::3]}))
 """
 
 
@@ -141,6 +144,7 @@ def test_the_assignment_and_a_checker_with_no_threads_in_32_bits(page, url):
     printed = site.run_cell(page, spare)
     assert re.search("still running after.*more than 128 MiB.*in bottomless", printed, re.DOTALL)
     assert "True [11. 10.  9.  8.] [858, 858, 858]" in printed
+    assert "evens and thirds overlap in 209 KiB: 26,800 stretches" in printed
     assert "Stage 3 is right" in printed
     site.set_cell(page, spare, "runtime.check(3)  # Mine.")
     site.wait_until_saved(page)

@@ -1,12 +1,12 @@
 """Checkpoints. Simulated weights have no values, and must never replace real ones on disk."""
 
-import importlib.util
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
 import torch
 
+from phisim._support import optional
 from phisim.torch.simulation import internals
 from phisim.torch.simulation.card import CUDA, Card
 from phisim.torch.simulation.functions import place_named
@@ -37,5 +37,5 @@ def patches(card: Card) -> Iterator[Any]:
     yield mock.patch.object(torch.UntypedStorage, "data_ptr", address)
     yield mock.patch.object(torch, "save", skip)
     yield mock.patch.object(torch, "load", load)
-    if importlib.util.find_spec("safetensors"):  # Hugging Face's libraries save with it.
+    if optional.has("safetensors"):  # Hugging Face's libraries save with it.
         yield from internals.patches_of_safetensors(skip)
