@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import phisim as ps
+from phisim.course import loss_curve
 from phisim.course.drawings import DRAWINGS
 from phisim.formats.models import model_shapes
 from phisim.views.scenes.ragged import ragged_scene
@@ -102,6 +103,7 @@ def views():
         "lost launch": ps.show(ps.audit_launches([*lengths, 0])),
         "gpt2": ps.show(ps.plan_model("gpt2", shards=8)),
         "small shards": ps.show(ps.plan_shards([7, 2, 6, 4], 3, bucket_bytes=36)),
+        "loss": loss_curve(11.0 * 0.999 ** np.arange(2000)),
         "snapshot": ps.show(segments),
         "replay": ps.show(segments.replay("paddle", chunk_size=2**28)),
         "training": ps.show(job),
