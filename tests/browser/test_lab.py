@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from phisim.course.notebooks import EXECUTED, clean_notebooks
 from phisim.course.predicting.questions import as_answer, lessons_questions, spelled
+from tests.browser.conftest import RUNS_ALL
 from tests.browser.lab import IS_IDLE, command, open_notebook, run_cells
 from tests.browser.player import Player
 
@@ -129,8 +130,12 @@ def tall_window(reused_tab):
     reused_tab.set_viewport_size({"width": 1280, "height": 800})
 
 
+LESSONS = [name for name in clean_notebooks() if name != "glossary.ipynb"]
+SAMPLE = [name for name in LESSONS if name.startswith(("02", "05", "09", "assignment"))]
+
+
 @pytest.mark.usefixtures("tall_window")
-@pytest.mark.parametrize("name", list(clean_notebooks())[:-1])
+@pytest.mark.parametrize("name", LESSONS if RUNS_ALL else SAMPLE)
 def test_a_lesson_runs_to_its_end_and_each_question_can_be_answered(page, lab, name):
     text = "\n".join(cell.source for cell in clean_notebooks()[name].cells)
     open_notebook(page, lab, name)

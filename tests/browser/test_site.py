@@ -2,10 +2,9 @@
 
 Each notebook starts a Python of its own, which is slow. So a sample is run, unless asked:
 
-    PHISIM_SITE=all pytest tests/browser/test_site.py
+    PHISIM_LESSONS=all pytest tests/browser/test_site.py
 """
 
-import os
 import re
 import subprocess
 import sys
@@ -16,14 +15,13 @@ from playwright.sync_api import expect
 from phisim.course.assignment import FILE_NAME
 from phisim.course.notebooks import clean_notebooks
 from tests.browser import site
-from tests.browser.conftest import WINDOW
+from tests.browser.conftest import RUNS_ALL, WINDOW
 from tests.browser.explorer import Explorer
 from tests.browser.test_lab import Prediction
 from tests.course.solutions import FOLDER
 
 pytestmark = pytest.mark.browser
 
-RUNS_ALL = os.environ.get("PHISIM_SITE") == "all"
 LESSONS = [name for name in clean_notebooks() if re.match(r"(?!00)\d" if RUNS_ALL else "08", name)]
 
 ONLY_IN_A_BROWSER = """

@@ -14,7 +14,7 @@ from phisim.views.scene import MARGIN, NARROW, WIDTH, Axis, Scene, message_scene
 from phisim.views.text import Lookup, Text
 
 VIEW = "Ranks"
-MOST_RANKS, MOST_BUCKETS = 16, 1000
+MOST_RANKS, MOST_BUCKETS = 8, 1000  # More ranks would not fit a projector.
 _LEFT, _RIGHT, _TOP = 76, WIDTH - MARGIN - 120, 52
 
 
