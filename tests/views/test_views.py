@@ -5,6 +5,7 @@ import re
 import weakref
 import xml.etree.ElementTree as ElementTree
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -289,3 +290,13 @@ def test_a_planners_row_opens_the_rank_that_it_describes_and_every_other_is_ther
 def test_a_trace_names_the_optimizer_that_ran():
     trace = recorded(lambda: ps.optim.AdamW([np.ones(3)]).step([np.ones(3)]))
     assert ps.show(trace, "launches").scene.title.startswith("adamw on cpu")
+
+
+def test_a_walk_that_a_trace_puts_before_its_holder_is_drawn_there():
+    with ps.record() as trace:
+        ps.tensor(np.float32([1, 2, 3]))
+    (copy,) = trace.of(ps.events.Copy)
+    moved = replace(copy, sources=(copy.sources[0]._replace(offset=-256),))
+    assert b"-64" in ps.show(ps.Trace([moved]), "walk").picture("svg").replace(
+        "\u2212".encode(), b"-"
+    )

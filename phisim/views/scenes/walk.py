@@ -165,7 +165,7 @@ def _side(walk: Walk, info: TensorInfo | None, is_source: bool) -> Side:
         # Positions count from the start of the holder, as a student who indexed it would.
         shift = info.offset // walk.itemsize
         origin, low, high = origin + shift, low + shift, high + shift
-        low = 0 if high <= MOST_VALUES // 4 else low
+        low = min(low, 0) if high <= MOST_VALUES // 4 else low
     name = info and info.name
     role, left, color = (
         ("Source", MARGIN, palette.BLUE)
