@@ -63,7 +63,7 @@ COPIERS = [
     ("transposed", (130, 701), "uint8", lambda x: x[:, ::2].T),
     ("transposed", (37, 13, 167), "float32", lambda x: x[:, ::-1, ::-3].transpose(2, 0, 1)),
     ("transposed", (54, 70, 2), "float64", lambda x: x[..., ::-1].transpose(1, 2, 0)),
-    ("scattered", (19, 3, 4, 14, 33), "float16", lambda x: x.transpose(3, 2, 0, 4, 1)),
+    ("scattered", (19, 3, 4, 14, 23), "float16", lambda x: x.transpose(3, 2, 0, 4, 1)),
     ("scattered", (7, 50, 12, 10), "uint8", lambda x: x[..., ::2].transpose(2, 1, 3, 0)),
     ("stepped", (70, 333, 3), "uint8", lambda x: x.transpose(2, 0, 1)),
     ("stepped", (9001,), "float64", lambda x: x[::-1]),
@@ -74,6 +74,8 @@ COPIERS = [
     ("interleaved", (3, 71, 99), "float32", lambda x: x.transpose(1, 2, 0)),
     ("interleaved", (7001, 3), "uint8", lambda x: x[:, ::-1]),
     ("interleaved", (7, 3, 4, 61, 5), "uint8", lambda x: x.transpose(2, 0, 3, 4, 1)),
+    ("interleaved", (2, 5, 31, 56), "float16", lambda x: x.transpose(2, 1, 3, 0)),
+    ("listed_runs", (3, 29, 50, 3, 2), "float32", lambda x: x[..., 0].transpose(2, 1, 0, 3)),
     ("stepped", (9, 5, 300, 3), "float32", lambda x: x.transpose(3, 1, 0, 2)),
     ("transposed", (6, 64, 8, 5, 3), "float16", lambda x: x.transpose(0, 2, 4, 1, 3)),
     ("listed_runs", (8, 2, 9, 41, 8, 3), "uint8", lambda x: x.transpose(2, 0, 4, 1, 5, 3)),
@@ -83,6 +85,7 @@ COPIERS = [
     ("runs", (7, 30, 40, 80), "float32", lambda x: x.transpose(2, 1, 0, 3)),
     ("runs", (1001, 40), "float32", lambda x: x[:, ::17]),
     ("runs", (64, 84, 28), "float32", lambda x: x.transpose(1, 0, 2)),
+    ("runs", (50, 140), "uint8", lambda x: x[:, :129]),
     ("runs", (50, 1003), "uint8", lambda x: x[:, :1001]),
     ("runs", (50, 1100), "uint8", lambda x: x[:, :1031]),
     ("stretches", (3, 50_001), "uint8", lambda x: x[:, 1:-1]),
@@ -94,6 +97,14 @@ COPIERS = [
 def test_each_copier_at_each_alignment(small_pieces, copier, shape, dtype, view):
     src = view(random_bytes(int(np.prod(shape)), dtype, 1).reshape(shape))
     assert {assert_copies(src, skew) for skew in (0, 1, 4, 7)} == {copier}
+
+
+def test_rows_too_long_for_the_stage_go_straight_out():
+    """At full size, since small pieces make for short tiles. Overrunning the stage crashes."""
+    shape = (171, 2, 3, 681, 2, 2)
+    src = random_bytes(int(np.prod(shape)), "float64", 1).reshape(shape).transpose(2, 3, 0, 1, 5, 4)
+    assert src.nbytes >= walk_table.STREAMING_BYTES
+    assert assert_copies(src, skew=2) == "transposed"
 
 
 @given(

@@ -6,7 +6,7 @@ from phisim.executors.numba.intrinsics import memcpy, prefetch, streaming_move
 from phisim.executors.numba.jit import helper, shared_helper
 
 stream_16, stream_64 = streaming_move(16), streaming_move(64)
-_RUNS_AHEAD = 8
+_RUNS_AHEAD, _BYTES_AHEAD = 8, 2048
 
 
 @helper
@@ -51,6 +51,20 @@ def copy_short_runs(dst: int, src: int, count: int, steps: Any, run: int, move: 
             memcpy(dst + k * dst_step + run - move, src + k * src_step + run - move, move)
 
 
+@helper
+def copy_runs_by_lines(dst: int, src: int, count: int, steps: Any, run: int) -> None:
+    """With each line that it moves, it fetches the same line of a later run, on both sides."""
+    (dst_step, src_step), later = steps, 1 + _BYTES_AHEAD // run
+    for k in range(count):
+        to, start = dst + k * dst_step, src + k * src_step
+        memcpy(to, start, 64)
+        for at in range(64 - (to & 63), run - 64, 64):
+            prefetch(start + later * src_step + at)
+            prefetch(to + later * dst_step + at)
+            memcpy(to + at, start + at, 64)
+        memcpy(to + run - 64, start + run - 64, 64)
+
+
 @shared_helper
 def copy_runs(
     dst: int, src: int, count: int, dst_step: int, src_step: int, run: int, streams: bool
@@ -70,6 +84,8 @@ def copy_runs(
         copy_short_runs(dst, src, count, steps, run, 32)
     elif run <= 128 and not streams:
         copy_short_runs(dst, src, count, steps, run, 64)
+    elif run <= _BYTES_AHEAD and not streams:
+        copy_runs_by_lines(dst, src, count, steps, run)
     else:
         for k in range(count):
             if run > 256 or not streams:  # Start on a later run before this one ends.

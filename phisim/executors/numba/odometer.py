@@ -9,11 +9,12 @@ from phisim.plans.tiling import MOST_TILE_SIDE
 
 Span = tuple[int, int]  # From one of a walk's loops up to another.
 # Each thread's scratch space holds three lists of offsets; the rows and columns they are for; and
-# 16 rows of a tile on their way out, with their offsets. A tile may overhang by a block each side.
+# a stage for rows on their way out, with their offsets. A tile may overhang by a block each side.
 _SIDE = MOST_TILE_SIDE + 192
 ROW_DST, ROW_SRC, COLUMN_SRC, _LISTED = (8 * _SIDE * k for k in range(4))
 STAGED_ROWS, STAGE = _LISTED + 64, _LISTED + 256
-SCRATCH_BYTES = STAGE + 16 * _SIDE
+STAGE_BYTES = 16 * _SIDE
+SCRATCH_BYTES = STAGE + STAGE_BYTES
 
 
 @helper

@@ -61,7 +61,7 @@ def transpose(itemsize: int, rows: int, columns: int, stride: int, streaming: bo
     return build
 
 
-def gather(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
+def gather(itemsize: int, lanes: int, stride: int, channels: int, streaming: bool) -> Any:
     """`gather(dst, src, channel_step)` writes `lanes` x `channels` adjacent elements.
 
     Lane i of channel k is read `i * stride` elements and `k * channel_step` bytes past `src`. With
@@ -75,6 +75,6 @@ def gather(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
         read = [_read(builder, start, itemsize, lanes, stride) for start in starts]
         whole = joined(builder, read)
         order = [k * lanes + i for i in range(lanes) for k in range(channels)]
-        store(builder, dst, shuffle(builder, whole, whole, order))
+        store(builder, dst, shuffle(builder, whole, whole, order), streaming)
 
     return build

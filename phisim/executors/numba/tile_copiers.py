@@ -17,6 +17,7 @@ from phisim.executors.numba.odometer import (
     ROW_DST,
     ROW_SRC,
     STAGE,
+    STAGE_BYTES,
     STAGED_ROWS,
     list_columns,
     list_rows,
@@ -28,6 +29,7 @@ from phisim.executors.numba.walk_table import DST_STEP, SRC_STEP
 
 # How far ahead reads are fetched: in all, and down each column of a transposition.
 _BYTES_AHEAD, _BYTES_AHEAD_IN_A_COLUMN = 8192, 256
+_WRITES_AHEAD = 2048  # A write must first read its line.
 _ROWS_AT_ONCE = 256
 _ROWS_AHEAD = 4  # For writes that jump from row to row, which the processor does not foresee.
 
@@ -123,18 +125,27 @@ def stretches() -> Any:
 
 
 def _gathering(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
-    gather = shuffles.gather(itemsize, lanes, stride, channels)
     fills_lines = channels == 1 and itemsize * lanes == 64
+    gather = shuffles.gather(itemsize, lanes, stride, channels, streaming=False)
+    streaming = shuffles.gather(itemsize, lanes, stride, channels, streaming=fills_lines)
 
     @helper
-    def gather_all(dst: int, src: int, start: int, stop: int, channel_step: int) -> None:
+    def gather_all(walk: Any, dst: int, src: int, start: int, stop: int, channel_step: int) -> None:
         # Vectors at the two ends overlap the others, so that those in between fill whole lines.
         last = stop - lanes
         skew = (dst // itemsize + start) % lanes if fills_lines else 0
         for k in (min(start, last), last):
             gather(dst + k * channels * itemsize, src + k * stride * itemsize, channel_step)
+        is_long = last - start >= 16 * lanes
+        streams = fills_lines and walk.streams != 0 and is_long and dst % itemsize == 0
         for k in range(start + lanes - skew, last, lanes):
-            gather(dst + k * channels * itemsize, src + k * stride * itemsize, channel_step)
+            to, first = dst + k * channels * itemsize, src + k * stride * itemsize
+            if streams:
+                streaming(to, first, channel_step)
+                continue
+            for line in range(0, lanes * channels * itemsize, 64):
+                prefetch(to + line + _WRITES_AHEAD)
+            gather(to, first, channel_step)
 
     return gather_all
 
@@ -150,11 +161,13 @@ def stepped(itemsize: int, lanes: int, stride: int) -> Any:
         if walk.first_column - walk.first_row == 1:
             src_step, dst_step = steps_of(walk, walk.first_row)
             for row in range(top, bottom):
-                gather_all(dst + row * dst_step, src + row * src_step, left, right, 0)
+                gather_all(walk, dst + row * dst_step, src + row * src_step, left, right, 0)
             return
         for row in range(top, bottom):
             row_dst = dst + offset_of(walk, row_loops, row, DST_STEP)
-            gather_all(row_dst, src + offset_of(walk, row_loops, row, SRC_STEP), left, right, 0)
+            gather_all(
+                walk, row_dst, src + offset_of(walk, row_loops, row, SRC_STEP), left, right, 0
+            )
 
     return copier
 
@@ -165,14 +178,17 @@ def interleaved(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
 
     @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
-        gather_all(dst, src, tile[0], tile[1], walk.loops[walk.first_column, SRC_STEP])
+        gather_all(walk, dst, src, tile[0], tile[1], walk.loops[walk.first_column, SRC_STEP])
 
     return copier
 
 
 def scattered(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
     """A few channels again, but the rows lie apart. They are interleaved in the cache first."""
-    gather, row_bytes = shuffles.gather(itemsize, lanes, stride, channels), channels * itemsize
+    gather, row_bytes = (
+        shuffles.gather(itemsize, lanes, stride, channels, False),
+        channels * itemsize,
+    )
 
     @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:
@@ -217,12 +233,13 @@ def transposed(itemsize: int, rows: int, columns: int, stride: int) -> Any:
             slide = (dst & 63) // itemsize
             left, right = left - slide, right if right == total else right - slide
         is_direct = is_regular and (slides or dst & 63 == 0)
-        # Blocks that straddle lines cannot stream. They are staged in the cache, and their rows do.
+        # Blocks that straddle lines cannot stream. They are staged in the cache, and their rows do,
+        # if those join up: a ragged end would have to wait for its line to be read.
         row_bytes = (right - left) * itemsize
         row_dst = walk.loops[walk.first_column - 1, DST_STEP]
         rows_join = row_dst == row_bytes and (dst | row_bytes) & 15 == 0
-        is_long = row_bytes >= (128 if rows_join else 1024)
-        is_staged = streams and not is_direct and is_long
+        fits = rows * (row_bytes + columns * itemsize) <= STAGE_BYTES
+        is_staged = streams and not is_direct and rows_join and row_bytes >= 128 and fits
 
         top, last = min(top, bottom - rows), (total if slides else right) - columns
         leftmost, height = min(max(left, 0), last), bottom - top

@@ -39,6 +39,7 @@ _LONGEST_ROW_STRIDE = 4  # In a transposition, which reads every element in betw
 _LONG_LOOP, _SMALL_MATRIX = 256, 1024
 _ONCE = Loop(1, 0, 0)
 
+Loops = tuple[Loop, ...]
 Copier = tuple[Any, ...]  # A function of tile_copiers.py, by name, and its arguments.
 
 
@@ -60,7 +61,7 @@ def describe(walk: Walk, whole_job: int) -> tuple[Copier, tuple[int, ...]]:
     loops, run, tile = (_ONCE,) * (2 - len(walk.loops)) + walk.loops, walk.run_bytes, walk.tile
     if tile and run >= CACHE_LINE and not streams:
         # Such runs waste little of a line, so within the cache it is best to write straight on.
-        loops, tile = tuple(sorted(loops, key=lambda loop: -loop.dst_step)), None
+        loops, tile = _in_writing_order(loops), None
     if run > piece_bytes and tile is None:  # Threads share a very long run, as columns of one byte.
         copier: Copier = ("stretches",)
         loops, run, tile = (*loops, Loop(run, 1, 1)), 1, Tile(1, piece_bytes, 1, 1)
@@ -68,6 +69,8 @@ def describe(walk: Walk, whole_job: int) -> tuple[Copier, tuple[int, ...]]:
         if tile is None:
             width = min(loops[-1].trips, piece_bytes // run)
             tile = Tile(min(loops[-2].trips, piece_bytes // (run * width)), width, 1, 1)
+            if len(loops) > 2 and walk.nbytes >= _WORTH_A_COPIER:
+                loops, tile = _without_tiny_planes(loops, tile, run)
         elif walk.nbytes >= _WORTH_A_COPIER:
             loops, tile = _regrouped(loops, tile, run)
         copier = _copier_for(walk, loops, tile, streams)
@@ -87,21 +90,31 @@ def describe(walk: Walk, whole_job: int) -> tuple[Copier, tuple[int, ...]]:
     return copier, (*header, *matrix, *chain(*loops), *unused)
 
 
-def _regrouped(loops: tuple[Loop, ...], tile: Tile, run: int) -> tuple[tuple[Loop, ...], Tile]:
+def _regrouped(loops: Loops, tile: Tile, run: int) -> tuple[Loops, Tile]:
     """Another matrix over the same loops, where the plan's is too thin or too small to be fast."""
     planes, rows, columns = tile.parts_of(loops)
     height, width = tile.matrix(loops)
     # A few channels are shuffled as vectors, but only along a single long loop.
-    if width <= _MOST_CHANNELS and len(columns) == 1 and rows[-1].trips >= _LONG_LOOP:
-        return loops, tile._replace(rows=min(tile.rows, rows[-1].trips), row_loops=1)
+    if width <= _MOST_CHANNELS and len(columns) == 1:
+        along = rows[-1]
+        thin = tile._replace(rows=min(tile.rows, along.trips), row_loops=1)
+        if along.trips >= _LONG_LOOP:
+            return loops, thin
+        if along.dst_step == width * run and along.trips * run >= CACHE_LINE:
+            return (*_in_writing_order((*planes, *rows[:-1])), along, *columns), thin
     if height < 4 and columns[-1].trips >= _LONG_LOOP:
         tile = tile._replace(columns=min(tile.columns, columns[-1].trips), column_loops=1)
         return (*planes, *columns[:-1], *rows, columns[-1]), tile
-    if height * width * run >= _SMALL_MATRIX:
-        return loops, tile
+    if height * run < CACHE_LINE and width <= MOST_TILE_SIDE:
+        tile = tile._replace(columns=width)  # Then all planes share one list of columns.
+    return _without_tiny_planes(loops, tile, run)
 
-    # Finding a tiny plane takes longer than copying it. So columns take in all that follows them.
-    loops, count, width = tuple(sorted(loops, key=lambda loop: -loop.dst_step)), 0, 1
+
+def _without_tiny_planes(loops: Loops, tile: Tile, run: int) -> tuple[Loops, Tile]:
+    """Finding a tiny plane takes longer than copying it, so its columns take in further loops."""
+    if math.prod(tile.matrix(loops)) * run >= _SMALL_MATRIX:
+        return loops, tile
+    loops, count, width = _in_writing_order(loops), 0, 1
     for loop in reversed(loops[1:]):
         if loop.dst_step != width * loops[-1].dst_step or width * loop.trips > MOST_TILE_SIDE:
             break
@@ -110,7 +123,11 @@ def _regrouped(loops: tuple[Loop, ...], tile: Tile, run: int) -> tuple[tuple[Loo
     return loops, Tile(height, width, 1, count)
 
 
-def _copier_for(walk: Walk, loops: tuple[Loop, ...], tile: Tile, streams: bool) -> Copier:
+def _in_writing_order(loops: Loops) -> Loops:
+    return tuple(sorted(loops, key=lambda loop: -loop.dst_step))
+
+
+def _copier_for(walk: Walk, loops: Loops, tile: Tile, streams: bool) -> Copier:
     if walk.nbytes < _WORTH_A_COPIER and len(walk) < _MANY_RUNS:
         return ("runs",)
     run, row, column = walk.run_bytes, loops[-tile.column_loops - 1], loops[-1]
