@@ -9,7 +9,7 @@ import numpy as np
 
 from phisim import executors
 from phisim._support.arguments import integer
-from phisim.calls.lists import TensorList
+from phisim.calls.lists import TensorList, have_leftovers
 from phisim.calls.route import Route, calls_before_compiling
 from phisim.calls.transforms import StandIn
 from phisim.dispatch.built_ins import decide_built_in
@@ -70,7 +70,7 @@ def launch(
 ) -> Norms:
     """Run a program over checked lists. `only_if` is a condition that a GPU has yet to decide."""
     apply, job, decision = route.take(), route.plan, route.decision
-    has_leftovers = any(map(TensorList.has_leftovers, lists))
+    has_leftovers = have_leftovers(lists)
     holds_values = not has_leftovers or all(lists[k].is_written() for k in job.program.lists_read())
 
     # With no kernel for their device, the tensors go to one that has, and the results come back.

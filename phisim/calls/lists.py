@@ -16,7 +16,7 @@ from phisim.tensors.adapters.base import Adapter, Columns, as_columns, packed
 from phisim.tensors.dense import DenseTensor
 from phisim.tensors.meta import Meta, Region, metas_of
 
-_name, _unwritten = attrgetter("_name"), attrgetter("unwritten")
+_name = attrgetter("_name")
 
 
 class TensorList:
@@ -119,15 +119,11 @@ class TensorList:
     def tensors(self) -> list[DenseTensor]:
         return [as_dense(x, self.role) for x in self.items]
 
-    def has_leftovers(self) -> bool:
-        """Whether any of their holders has bytes that were never written."""
-        return any(map(_unwritten, self.holders)) if self.holders else False
-
     def is_written(self) -> bool:
-        return not self.has_leftovers() or all(map(unwritten.is_written, self.regions))
+        return not have_leftovers([self]) or all(map(unwritten.is_written, self.regions))
 
     def mark(self, written: bool) -> None:
-        if not written or self.has_leftovers():
+        if not written or have_leftovers([self]):
             for region in self.regions:
                 unwritten.mark(region, written)
 
@@ -136,6 +132,15 @@ class TensorList:
 def _adapter_for_all(kinds: frozenset[type]) -> Adapter | None:
     adapters = set(map(adapter_for_type, kinds))
     return adapters.pop() if len(adapters) == 1 else None
+
+
+def have_leftovers(lists: Sequence[TensorList]) -> bool:
+    """Whether any of their holders has bytes that were never written."""
+    for each in lists:
+        for holder in each.holders:
+            if holder.unwritten:
+                return True
+    return False
 
 
 def note_writes(lists: Sequence[TensorList]) -> None:

@@ -60,22 +60,24 @@ class Norms:
     def by_tensor(self) -> Array:
         squares, (has_blocks, firsts) = self.squares, self.plan._tensors_with_blocks
         if len(firsts) < len(squares):
-            squares = np.add.reduceat(squares, firsts.astype(np.intp, copy=False))
+            squares = np.add.reduceat(squares, firsts)
         if len(firsts) < len(has_blocks):
             squares, known = np.zeros((len(has_blocks), *squares.shape[1:])), squares
             squares[has_blocks] = known
-        return _roots(squares.T)
+        return _roots(squares)
 
     def together(self) -> list[float]:
-        return list(_roots(np.add.reduce(self.squares).T).tolist())
+        return list(_roots(np.add.reduce(self.squares)).tolist())
 
 
 def _roots(sums: Array) -> Array:
     """Norms, from the huge, the ordinary and the tiny sums."""
-    ordinary: Array = np.sqrt(sums[1])
-    if not np.count_nonzero(sums[::2]):
+    roots = np.sqrt(sums).T
+    ordinary: Array = roots[1]
+    # As a rule, all the huge and tiny sums are 0. Bytes show that sooner than NumPy does.
+    if (extremes := roots[::2].tobytes()) == bytes(len(extremes)):
         return ordinary
+    huge, tiny = roots[::2]
     with np.errstate(all="ignore"):
-        huge, tiny = np.sqrt(sums[::2])
         norms = np.hypot(np.hypot(huge * SCALE, tiny / SCALE), ordinary)
         return np.where(np.isnan(ordinary), np.nan, norms)  # To hypot, infinity outweighs NaN.

@@ -8,6 +8,8 @@ import numpy as np
 from phisim.memory.raw import address_of
 from phisim.plans.geometry import round_up
 
+_BYTE = np.dtype(np.uint8)
+
 
 class ChunkSource(Protocol):
     def reserve(self, size: int, alignment: int) -> tuple[int, object]:
@@ -20,7 +22,7 @@ class HostMemory:
     def reserve(self, size: int, alignment: int) -> tuple[int, object]:
         if size + alignment > sys.maxsize:
             raise MemoryError
-        spare = np.empty(size + alignment - 1, np.uint8)
+        spare = np.empty(size + alignment - 1, _BYTE)
         return round_up(address_of(spare), alignment), spare
 
 

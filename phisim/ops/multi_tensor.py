@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import pairwise, repeat
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def multi_tensor_apply(
             f"{kernel.name} takes {words.count(len(kernel.lists), 'list')} of tensors "
             f"({', '.join(kernel.lists)}), but got {len(lists)}. Scalars go in as keywords."
         )
-    named = list(map(_as_tensor_list, lists, kernel.lists, repeat(offsets)))
+    named = [_as_tensor_list(each, kernel.lists[k], offsets) for k, each in enumerate(lists)]
     kept, key = kernel._kept(), as_key(keywords)
     if kept is None or key is None:
         shares, written_ids = _plan(kernel, named, keywords, limits)
@@ -139,7 +139,7 @@ def l2_norms(
     tensors.require_uniform()
     is_single = dtypes.widened(tensors.metas[0].dtype) in ("float32", "complex64")
     norms = np.asarray(norms_of(tensors, limits).by_tensor()[0])
-    return _as_singles(norms) if is_single else norms
+    return _as_singles(norms) if is_single else norms.copy()
 
 
 @np.errstate(over="ignore")

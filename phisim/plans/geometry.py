@@ -19,7 +19,7 @@ def ceil_div(value: int, divisor: int) -> int:
 
 
 def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
+    return value + -value % multiple
 
 
 def checked_shape(dims: Any, what: str = "shape", low: int = 0) -> Shape:

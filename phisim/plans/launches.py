@@ -67,7 +67,7 @@ class LaunchPlan(Displayable):
     def _tensors_with_blocks(self) -> tuple[Array, Array]:
         """Which tensors are not empty, and the first block of each of those."""
         has_blocks = np.diff(self.first_block) > 0
-        return has_blocks, self.first_block[:-1][has_blocks]
+        return has_blocks, self.first_block[:-1][has_blocks].astype(np.intp)
 
     @property
     def block_count(self) -> int:

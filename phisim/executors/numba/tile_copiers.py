@@ -165,9 +165,8 @@ def stepped(itemsize: int, lanes: int, stride: int) -> Any:
             return
         for row in range(top, bottom):
             row_dst = dst + offset_of(walk, row_loops, row, DST_STEP)
-            gather_all(
-                walk, row_dst, src + offset_of(walk, row_loops, row, SRC_STEP), left, right, 0
-            )
+            row_src = src + offset_of(walk, row_loops, row, SRC_STEP)
+            gather_all(walk, row_dst, row_src, left, right, 0)
 
     return copier
 
@@ -185,10 +184,8 @@ def interleaved(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
 
 def scattered(itemsize: int, lanes: int, stride: int, channels: int) -> Any:
     """A few channels again, but the rows lie apart. They are interleaved in the cache first."""
-    gather, row_bytes = (
-        shuffles.gather(itemsize, lanes, stride, channels, False),
-        channels * itemsize,
-    )
+    gather = shuffles.gather(itemsize, lanes, stride, channels, streaming=False)
+    row_bytes = channels * itemsize
 
     @layer
     def copier(walk: Any, dst: int, src: int, tile: Any, ahead: int, scratch: int) -> None:

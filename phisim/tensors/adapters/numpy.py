@@ -16,7 +16,7 @@ from phisim.memory.holder import Holder
 from phisim.memory.raw import address_of
 from phisim.plans.geometry import Shape, checked_shape
 from phisim.tensors.adapters.base import Adapter, Columns, packed, shared_holder
-from phisim.tensors.adapters.numpy_structs import words_of
+from phisim.tensors.adapters.numpy_structs import quick_test
 from phisim.tensors.adapters.watch import watch_on
 from phisim.tensors.meta import Meta, Region, meta_of, metas_of
 
@@ -44,7 +44,7 @@ class NumPyAdapter(Adapter):
 
     def columns(self, arrays: list[Any]) -> Columns:
         watch = watch_on("numpy", arrays)
-        if known := watch.if_unchanged():
+        if known := watch.if_unchanged(arrays):
             return known[0], known[1], arrays, ()
         bases = [array.base for array in arrays if array.base is not None]
         if set(map(type, arrays)) != {np.ndarray} or any(
@@ -53,7 +53,7 @@ class NumPyAdapter(Adapter):
             return super().columns(arrays)
         metas = metas_of(tuple([_meta(a.shape, a.strides, a.dtype, a.flags.num) for a in arrays]))
         addresses = packed([address_of(array) for array in arrays])
-        watch.remember((addresses, metas), partial(words_of, arrays, bases))
+        watch.remember((addresses, metas), partial(quick_test, arrays, bases))
         return addresses, metas, arrays, ()
 
     def note_write(self, array: Array) -> None:

@@ -11,7 +11,7 @@ from phisim.memory.device import as_device
 from phisim.memory.gpu_stream import other_libraries
 from phisim.memory.holder import Holder
 from phisim.plans.geometry import Shape
-from phisim.tensors.adapters import torch_structs
+from phisim.tensors.adapters import torch_lists, torch_structs
 from phisim.tensors.adapters.base import (
     Adapter,
     Columns,
@@ -21,7 +21,6 @@ from phisim.tensors.adapters.base import (
     packed,
     shared_holder,
 )
-from phisim.tensors.adapters.torch_lists import seen_before
 from phisim.tensors.adapters.watch import watch_on
 from phisim.tensors.meta import Meta, Metas, Region
 
@@ -60,18 +59,18 @@ class TorchAdapter(Adapter):
         if not _plain_types().issuperset(map(type, arrays)):
             return super().columns(arrays)  # A subclass may have no memory of its own.
         watch = watch_on("torch", arrays)
-        if known := watch.if_unchanged():
+        if known := watch.if_unchanged(arrays):
             return known[0], known[1], arrays, ()
         columns = self._all_asked(arrays)
-        watch.remember(columns[:2], partial(torch_structs.words_of, arrays, columns[1]))
+        watch.remember(columns[:2], partial(torch_structs.quick_test, arrays, columns[1]))
         return columns
 
     def _all_asked(self, arrays: list[Any]) -> Columns:
-        seen = seen_before(arrays)
+        seen = torch_lists.watch_on_layouts(arrays)
         if (metas := seen.if_unchanged(arrays)) and (columns := _found_in_memory(arrays, metas)):
             return columns
         columns = as_columns(list(map(self._asked, arrays)))
-        seen.remember(arrays, columns[1])
+        seen.remember(columns[1], partial(torch_lists.quick_test, arrays))
         return columns
 
     def holder(self, array: Any) -> Holder:

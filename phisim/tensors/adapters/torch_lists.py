@@ -9,31 +9,22 @@ import sys
 from functools import cache, lru_cache
 from typing import Any
 
-from phisim.tensors.meta import Metas
+from phisim.tensors.adapters.watch import Test, Watch
+
+_by_looks = lru_cache(maxsize=64)(Watch)
 
 
-class SeenLayouts:
-    def __init__(self, *key: object) -> None:
-        self._last: Metas | None = None
-        self._watch: tuple[Any, Metas] | None = None
-
-    def if_unchanged(self, tensors: list[Any]) -> Metas | None:
-        watch = self._watch
-        return watch[1] if watch and watch[0].check(*tensors) else None
-
-    def remember(self, tensors: list[Any], metas: Metas) -> None:
-        """A guard takes time to make, so it waits until a list has been found twice alike."""
-        self._watch = (_guard(tensors), metas) if metas is self._last and _guards_work() else None
-        self._last = metas
-
-
-_by_looks = lru_cache(maxsize=64)(SeenLayouts)
-
-
-def seen_before(tensors: list[Any]) -> SeenLayouts:
+def watch_on_layouts(tensors: list[Any]) -> Watch:
     """Not by the tensors' ids, since gradients are new tensors on every step."""
     first, last = tensors[0], tensors[-1]
     return _by_looks(len(tensors), first.numel(), last.numel(), first.requires_grad, first.dtype)
+
+
+def quick_test(tensors: list[Any]) -> Test | None:
+    if not _guards_work():
+        return None
+    guard = _guard(tensors)
+    return lambda others: guard.check(*others)
 
 
 def _guard(tensors: list[Any]) -> Any:

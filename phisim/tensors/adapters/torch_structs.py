@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from phisim.memory.raw import WORD, reader, word_numbers, words
-from phisim.tensors.adapters.watch import Words
+from phisim.tensors.adapters.watch import Test, same_words
 from phisim.tensors.meta import Metas, Region
 
 # Python's object, and each of the two structs, starts with a header that changes all the time.
@@ -40,14 +40,14 @@ def noted(tensor: Any, region: Region) -> Region:
     return region
 
 
-def words_of(tensors: list[Any], metas: Metas) -> Words | None:
+def quick_test(tensors: list[Any], metas: Metas) -> Test | None:
     if any(len(meta.shape) > _MOST_AXES for meta in metas) or not _structs_are_as_expected():
         return None
     stages, pointers = [], [id(tensor) + object.__basicsize__ for tensor in tensors]
     for count in 1, _TENSOR_WORDS, _STORAGE_WORDS:
         stages.append(word_numbers(pointers, [count] * len(tensors)))
         pointers = (words[stages[-1][::count]] + _HEADER).tolist()  # The first leads to the next.
-    return stages, None
+    return same_words(stages)
 
 
 _CHANGES: tuple[Callable[[Any], object], ...] = (
