@@ -4,16 +4,18 @@ Each bound times only a part of the work that cannot be left out, with none of p
 it, in the same run as phisim and its peer.
 """
 
+import inspect
 from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 
 import phisim as ps
-from phisim.bench.calls import kinds
+from phisim.bench.calls import Inputs, call_case, kinds
 from phisim.bench.measure import FLOOR, measure
 from phisim.bench.optimizers import SMALL, adamw_case, shapes_of
 from phisim.executors.numba import Apply
+from phisim.executors.numba.pieces import Pieces
 
 
 def elements_of(model):
@@ -52,7 +54,31 @@ def clipping(model):
     return adamw_case(model, "DenseTensors", 1.0), move
 
 
+def mid_sized(call, inputs):
+    """The one call of compiled code, with no argument looked at and no result made."""
+    case = call_case(call, inputs, "PyTorch tensors")
+    caught = []
+
+    def catch(*arguments):
+        """The callers' variables keep alive all the memory that the kernel writes."""
+        caught.extend([arguments, [dict(each.frame.f_locals) for each in inspect.stack(0)]])
+
+    with patch.object(Pieces, "run", catch):
+        case.contenders["phisim"]()
+    return case, lambda: Pieces.run(*caught[0])
+
+
+MEBIBYTE = {
+    "fill": Inputs([(512, 512)], axes=(0, 1)),
+    "contiguous": Inputs([(512, 514)], axes=(0, 1), last=slice(1, 513)),
+    "l2_norms": Inputs([(256, 256)] * 4),
+    "multi_tensor_apply": Inputs([(256, 256)] * 4),
+}
 BOUNDS = {
+    **{
+        f"{call}, 1 MiB of PyTorch tensors: the kernel alone": partial(mid_sized, call, inputs)
+        for call, inputs in MEBIBYTE.items()
+    },
     **{f"AdamW, 2,000 {kind}: the kernel alone": partial(many_tensors, kind) for kind in kinds()},
     "Clipping, ResNet-50: moving its bytes, with three additions": lambda: clipping("resnet50"),
     "Clipping, GPT-2: the same": lambda: clipping("gpt2"),
@@ -64,4 +90,6 @@ if __name__ == "__main__":
         case.contenders[FLOOR] = bound
         result = measure("", name, case, rounds=7)
         best = result.speedup * result.over_floor
-        print(f"{name}\n  phisim {result.speedup:.2f}x PyTorch, and the bound {best:.2f}x")
+        print(
+            f"{name}\n  phisim {result.speedup:.2f}x {result.best_peer}, and the bound {best:.2f}x"
+        )

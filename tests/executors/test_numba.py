@@ -57,6 +57,8 @@ COPIERS = [
     ("transposed", (48, 30, 50), "float32", lambda x: x.transpose(1, 2, 0)),
     ("transposed", (9, 15, 7, 15, 16), "float32", lambda x: x.T),
     ("transposed", (1024, 333), "uint8", lambda x: x.T),
+    ("transposed", (1031, 70), "uint8", lambda x: x.T),
+    ("transposed", (3, 145, 70), "float64", lambda x: x.transpose(2, 0, 1)),
     ("transposed", (320, 130), "float16", np.rot90),
     ("transposed", (136, 70), "float64", lambda x: x.T),
     ("transposed", (5000, 9), "float32", lambda x: x.T),

@@ -225,18 +225,22 @@ def transposed(itemsize: int, rows: int, columns: int, stride: int) -> Any:
         top, bottom, left, right = tile
         total, streams = walk.columns, walk.streams != 0
         is_regular = rows_start_alike(walk, dst)
-        slides = is_regular and right - left < total and total >= 8 * columns
+        is_a_strip = right - left < total and total >= 8 * columns
+        slides = is_regular and is_a_strip
         if slides:  # Every tile moves left by a few columns, to start where a line does.
             slide = (dst & 63) // itemsize
             left, right = left - slide, right if right == total else right - slide
         is_direct = is_regular and (slides or dst & 63 == 0)
-        # Blocks that straddle lines cannot stream. They are staged in the cache, and their rows do,
-        # if those join up: a ragged end would have to wait for its line to be read.
+        # Blocks that straddle lines cannot stream. They are staged in the cache, and their rows do.
+        # A ragged end would wait for its line to be read, so rows must join up or end with a line.
         row_bytes = (right - left) * itemsize
         row_dst = walk.loops[walk.first_column - 1, DST_STEP]
         rows_join = row_dst == row_bytes and (dst | row_bytes) & 15 == 0
-        fits = rows * (row_bytes + columns * itemsize) <= STAGE_BYTES
-        is_staged = streams and not is_direct and rows_join and row_bytes >= 128 and fits
+        may_stage = streams and not is_direct and rows * (row_bytes + 128) <= STAGE_BYTES
+        overhangs = may_stage and is_a_strip and fills_a_line and walk.width * itemsize <= 1024
+        is_staged = overhangs or (may_stage and rows_join and row_bytes >= 128)
+        if overhangs:  # With one block more, each row can run on to the end of its own line.
+            right = min(right + columns, total)
 
         top, last = min(top, bottom - rows), (total if slides else right) - columns
         leftmost, height = min(max(left, 0), last), bottom - top
@@ -272,7 +276,12 @@ def transposed(itemsize: int, rows: int, columns: int, stride: int) -> Any:
                         prefetch(target + int64_at(row_offsets)[k] + columns * itemsize - 1)
                 plain(target, target_rows, start, column_offsets)
             for k in range(rows if is_staged else 0):
-                target = dst + int64_at(row_offsets)[k] + leftmost * itemsize
-                copy_bytes(target, scratch + STAGE + k * pitch, pitch, True)
+                target = dst + int64_at(row_offsets)[k]
+                first, end = left * itemsize, tile[3] * itemsize
+                if overhangs:
+                    first += -(target + first) & 63 if left else 0
+                    end = min(end + (-(target + end) & 63), total * itemsize)
+                staged = scratch + STAGE + int64_at(scratch + STAGED_ROWS)[k]
+                copy_bytes(target + first, staged + first, max(end - first, 0), True)
 
     return copier
