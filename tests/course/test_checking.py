@@ -280,6 +280,12 @@ def test_the_feedback_is_about_the_mistake_that_was_made(name, old, new, expecte
     assert expected in message_for(name, old, new).partition("Hint:")[0]
 
 
+def test_a_factor_that_only_happens_to_be_the_itemsize_is_not_blamed_on_it():
+    message = message_for("sent_bytes", "2 * (ranks - 1)", "(ranks - 1)")
+    assert "itemsize=2" in message
+    assert "factor of itemsize" not in message
+
+
 def test_one_for_true_gets_no_hint_about_the_mechanism():
     message = message_for("overlaps", "bool(elements(*a) & elements(*b))", "1")
     assert message.endswith("is the number 1, and should be True or False. Try bool(...).")

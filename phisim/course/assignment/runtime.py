@@ -74,6 +74,8 @@ class Runtime:
 
     def score(self) -> Verdict:
         """Check all six stages, and add up their points."""
+        if isinstance(complaint := self._compiled(), str):
+            return Verdict(False, f"{complaint}\nIn all: 0 of 100")
         passed = {number: bool(self._judge(number)) for number in STAGES}
         lines = [
             f"Stage {n}, {stage.title}: {stage.points * passed[n]} of {stage.points}"
@@ -139,7 +141,8 @@ def _not_yet(stage: int, name: str, file: types.CodeType, outcome: Outcome) -> V
         return Verdict(False, "\n".join([f"{opening}{unwritten} is not written yet.", *advice]))
     if outcome.failed_to_load:
         return _complaint(f"Stage {stage}: your file fails before any of it is called.", outcome)
-    return _complaint(f"{opening}Not yet. The simplest program that shows it:", outcome, *advice)
+    opening += f"{name} is not, so far." if done else "Not yet."
+    return _complaint(f"{opening} The simplest program that shows it:", outcome, *advice)
 
 
 def _about_earlier_stages(stage: int, file: types.CodeType, outcome: Outcome) -> list[str]:

@@ -68,7 +68,7 @@ def _judge(exercise: Exercise | KernelExercise, answer: Callable[..., Any]) -> V
         return Verdict(False, findings.refusal)
     if findings.wrong is None:
         return Verdict(True, feedback.praise(exercise, findings))
-    message = feedback.complaint(findings.wrong, answer)
+    message = feedback.complaint(findings.wrong, answer, findings.rerun)
     question, run = findings.wrong.question, findings.wrong.run
     if run.error:
         return Verdict(False, message)

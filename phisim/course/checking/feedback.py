@@ -23,7 +23,7 @@ def praise(exercise: Exercise, findings: Findings) -> str:
     )
 
 
-def complaint(attempt: Attempt, answer: Function) -> str:
+def complaint(attempt: Attempt, answer: Function, rerun: Attempt | None) -> str:
     question, run = attempt.question, attempt.run
     exercise = question.exercise
     if message := unanswered(exercise.name, run, answer):
@@ -43,6 +43,11 @@ def complaint(attempt: Attempt, answer: Function) -> str:
     ]
     mismatch = None if run.error else first_mismatch(run.result, question.right)
     lines += about_error(exercise.name, run) if run.error else _about_result(attempt, mismatch)
+    if rerun and (way := _off_by_itemsize(attempt)) and way == _off_by_itemsize(rerun):
+        lines.append(
+            f"It is too {way} by a factor of itemsize, {question.case['itemsize']}."
+            " Which numbers count elements, and which bytes?"
+        )
     lines += prints(run.printed)
     # The hint is about the mechanism, and would only distract from a slip of the pen.
     is_about_form = mismatch is not None and _is_wrong_type(mismatch)
@@ -175,18 +180,21 @@ def _about_pattern(yours: Any, question: Question) -> list[str]:
     found, wanted = list(numbers_in(yours)), list(numbers_in(right))
     if len(found) != len(wanted) or found == wanted:
         return []
-    if (itemsize := question.case.get("itemsize", 1)) > 1:
-        units = (
-            f"by a factor of itemsize, {itemsize}. Which numbers count elements, and which bytes?"
-        )
-        if [number * itemsize for number in found] == wanted:
-            return [f"It is too small {units}"]
-        if [number * itemsize for number in wanted] == found:
-            return [f"It is too large {units}"]
     for slip, direction in ((1, "large"), (-1, "small")):
         if [number + slip for number in wanted] == found:
             return [f"{'Each number' if len(found) > 1 else 'It'} is too {direction} by 1."]
     return []
+
+
+def _off_by_itemsize(attempt: Attempt) -> str:
+    """Whether the result is too "small" or too "large" by just that factor; or else ""."""
+    itemsize = attempt.question.case["itemsize"]
+    found, wanted = list(numbers_in(attempt.run.result)), list(numbers_in(attempt.question.right))
+    if found == wanted:
+        return ""
+    if [number * itemsize for number in found] == wanted:
+        return "small"
+    return "large" if [number * itemsize for number in wanted] == found else ""
 
 
 def prints(printed: str) -> list[str]:

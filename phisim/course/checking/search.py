@@ -81,6 +81,7 @@ class Findings:
     right: int = 0
     too_slow: list[Attempt] = field(default_factory=list)
     wrong: Attempt | None = None
+    rerun: Attempt | None = None  # With another itemsize, to tell whether that is to blame.
     refusal: str = ""  # Why the answer does not count, even if its results are right.
 
 
@@ -97,9 +98,22 @@ def examine(exercise: Exercise, answer: Function) -> Findings:
                 findings.too_slow.append(attempt)
             else:
                 findings.wrong = attempt
+                findings.rerun = _with_another_itemsize(attempt, answer, namespace)
                 return findings
         findings.refusal = _about_fresh_inputs(exercise, answer, namespace)
     return findings
+
+
+def _with_another_itemsize(
+    wrong: Attempt, answer: Function, namespace: dict[str, Any]
+) -> Attempt | None:
+    itemsize = wrong.question.case.get("itemsize")
+    if itemsize is None or wrong.run.error:
+        return None
+    for question in questions(wrong.question.exercise.name, "ordinary"):
+        if question.case["itemsize"] not in (1, itemsize) and any(numbers_in(question.right)):
+            return _attempt(question, answer, namespace)
+    return None
 
 
 def _about_fresh_inputs(exercise: Exercise, answer: Function, namespace: dict[str, Any]) -> str:
