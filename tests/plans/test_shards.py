@@ -46,6 +46,12 @@ def test_bad_arguments_are_refused(arguments):
         ps.plan_shards(*arguments)
 
 
+def test_the_picture_of_16_ranks_has_a_row_for_each():
+    picture = ps.show(ps.plan_shards([100] * 15 + [7], ranks=16)).picture("svg").decode()
+    assert all(f"rank {rank}<" in picture for rank in range(16))
+    assert "tensor 14" in picture
+
+
 def test_the_command_gives_each_ranks_buckets_and_bytes(phisim):
     call = "plan", "[[7], [2], [2, 3], [4]]", "--shards", "3", "--bucket-bytes", "36B"
     status, printed = phisim(*call)

@@ -103,6 +103,8 @@ def views():
         "lost launch": ps.show(ps.audit_launches([*lengths, 0])),
         "gpt2": ps.show(ps.plan_model("gpt2", shards=8)),
         "small shards": ps.show(ps.plan_shards([7, 2, 6, 4], 3, bucket_bytes=36)),
+        "16 shards": ps.show(ps.plan_shards(lengths, 16)),
+        "100 shards": ps.show(ps.plan_shards(lengths, 100)),
         "loss": loss_curve(11.0 * 0.999 ** np.arange(2000)),
         "snapshot": ps.show(segments),
         "replay": ps.show(segments.replay("paddle", chunk_size=2**28)),

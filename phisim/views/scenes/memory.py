@@ -31,6 +31,7 @@ from phisim.views.text import Lookup, Text, Via
 VIEW = "Memory"
 _MOST_ROWS = 10
 _FEW_STEPS = 400
+_PAGE_STRIP = 22  # Under the blocks, which hide the borders between pages.
 _MOST_PINNED = 50  # Failures whose pins are drawn.
 _MOST_FRAMES, _FAILURE_WIDTH = 40, 300
 
@@ -114,8 +115,13 @@ def _bars(
     has_totals = history.steps > 1
     scene = Scene(VIEW, title, summary, height=bottom + 128 * has_totals)
 
+    # An expandable segment's blocks and holes run on from page to page.
+    spans_chunks = history.state.policy == "expandable"
+    has_page_strip = spans_chunks and rows is None
+    bar -= _PAGE_STRIP * has_page_strip
     if rows is None:
-        top_row(scene, history, Text(f"{{n:{history.unit}}}, end to end", n=history.chunk_count))
+        laid = " mapped" if spans_chunks else ", end to end"
+        top_row(scene, history, Text(f"{{n:{history.unit}}}{laid}", n=history.chunk_count))
         chunk_x, chunk_y, x, extent = (
             blocks.chunk_address,
             np.zeros(len(sizes)),
@@ -154,16 +160,19 @@ def _bars(
     y = Via(chunk_y, history.chunk)
     rule = palette.RULE if rows is not None else palette.MUTED
     outline_chunks = partial(panel.marks, "frame", chunk_x, chunk_y, sizes, bar, rule, **alive)
-    # An expandable segment's blocks and holes run on from page to page.
-    spans_chunks = history.state.policy == "expandable"
     if spans_chunks:
         outline_chunks()
+    if has_page_strip:
+        strip, label = (chunk_x, bar + 2, sizes, _PAGE_STRIP - 2), Text("page {n}", n=numbers)
+        panel.marks("box", *strip, palette.PLAIN, label=label, size=13, **alive)
+        panel.marks("frame", *strip, palette.MUTED, **alive)
     _draw_blocks(panel, history, blocks, x, y, bar)
     if not spans_chunks:
         outline_chunks()
     if max(history.steps, len(x)) <= _FEW_STEPS and not spans_chunks:
         _label_holes(panel, history, chunk_x, chunk_y, bar)
-    _draw_views(panel, history, blocks.names, views, x, Via(chunk_y + bar, history.chunk), brackets)
+    below = Via(chunk_y + pitch - brackets, history.chunk)
+    _draw_views(panel, history, blocks.names, views, x, below, brackets)
 
     if has_totals:
         _totals(scene, history, bottom, list(failures))

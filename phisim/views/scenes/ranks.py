@@ -1,5 +1,6 @@
 """The ranks view: each rank's shard, the buckets that cut across them, and what was sent."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,7 +15,8 @@ from phisim.views.scene import MARGIN, NARROW, WIDTH, Axis, Scene, message_scene
 from phisim.views.text import Lookup, Text
 
 VIEW = "Ranks"
-MOST_RANKS, MOST_BUCKETS = 8, 1000  # More ranks would not fit a projector.
+MOST_RANKS, MOST_BUCKETS = 64, 1000
+_FEW_RANKS, _MOST_CELLS = 8, 2**17  # More than a few get thinner rows, to fit a projector.
 _LEFT, _RIGHT, _TOP = 76, WIDTH - MARGIN - 120, 52
 
 
@@ -25,10 +27,11 @@ def ranks_scene(
     summary = plan.summary()
     if not plan.share:
         return message_scene(VIEW, summary, summary, "There is nothing to share out.")
-    rows = min(plan.ranks, MOST_RANKS)
-    pitch = 44 if rows <= 4 else 24
+    rows = min(plan.ranks, MOST_RANKS, max(_MOST_CELLS // len(plan.lengths), _FEW_RANKS))
+    pitch = 44 if rows <= 4 else min(24, 288 / rows)
+    list_pitch = 24 if rows <= _FEW_RANKS else 96 / rows
     middle = _TOP + rows * pitch + 40
-    bottom = middle + 28 + rows * 24 + 36
+    bottom = middle + 28 + rows * list_pitch + 36
     scene = Scene(VIEW, summary, summary, bottom)
     for top, end in (0, middle), (middle, bottom):
         scene.band(top, end, (_LEFT, 58), (_RIGHT, NARROW - 76))
@@ -50,8 +53,8 @@ def ranks_scene(
     has, size = length > 0, _RIGHT - _LEFT
     hover = about(has, "{name} on rank {rank}\n{n} of its {whole:element}, from element {first}")
     scene.heading(MARGIN, 13, ("Shards: the tensors end to end, in a row for each rank", "Shards"))
-    box = _LEFT, _TOP, size, rows * pitch
-    shards = scene.panel(box, (0, plan.share), (0, rows), "x", Axis("element"))
+    upper = _LEFT, _TOP, size, rows * pitch
+    shards = scene.panel(upper, (0, plan.share), (0, rows), "x", Axis("element"))
     place = (np.cumsum(length, axis=1) - length)[has], rank[has] + 0.06, length[has], 0.88
     shards.marks("box", *place, color[has], hover=hover)
     shards.marks("text", *place, palette.INK, label=about(has, "{name}"), plate=True, size=13)
@@ -60,9 +63,9 @@ def ranks_scene(
     padding = filled[short], short + 0.06, plan.share - filled[short], 0.88
     shards.marks("hatch", *padding, palette.MUTED, hover="Padding")
 
-    scene.heading(MARGIN, middle + 13, ("Each rank's list: its length of every tensor", "Lists"))
-    box = _LEFT, middle + 28, size, rows * 24
-    lists = scene.panel(box, (0, len(shown)), (0, rows), "x", Axis("tensor", "index"))
+    scene.heading(MARGIN, middle + 13, ("How many elements of each tensor a rank has", "Lists"))
+    lower = _LEFT, middle + 28, size, rows * list_pitch
+    lists = scene.panel(lower, (0, len(shown)), (0, rows), "x", Axis("tensor", "index"))
     for which, fill, text in (
         (~has, palette.WELL, about(~has, "{name} on rank {rank}\nempty")),
         (has, color[has], hover),
@@ -80,13 +83,13 @@ def ranks_scene(
         verb, nbytes = ("sent", sent[r]) if exchanges else ("sends", plan.sent_bytes)
         traffic = f"{verb} {words.size(nbytes)}", words.size(nbytes)
         empty = f"{np.count_nonzero(~has[r]):,} empty"
-        for y, label in (
-            (
-                _TOP + (r + 0.5) * pitch,
-                ("not recorded", "?") if sent and r not in sent else traffic,
-            ),
-            (middle + 28 + (r + 0.5) * 24, (empty, empty.split()[0])),
+        for top, step, label in (
+            (_TOP, pitch, ("not recorded", "?") if sent and r not in sent else traffic),
+            (middle + 28, list_pitch, (empty, empty.split()[0])),
         ):
+            if r % math.ceil(18 / step):  # There is room to name only some of the thin rows.
+                continue
+            y = top + (r + 0.5) * step
             scene.page.text(4, y, _LEFT - 10, f"rank {r}", palette.MUTED, size=13, align="right")
             scene.page.text(_RIGHT + 8, y, WIDTH - _RIGHT - 12, label, size=13)
 
@@ -108,16 +111,16 @@ def _draw_buckets(scene: Scene, plan: ShardPlan, rows: int, verdict: str) -> Non
     columns |= {"row": width * plan.itemsize, "all": width * plan.itemsize * plan.ranks}
     about = "Bucket {k} has {all:size}: elements {first} to {last} of every shard."
     hover = Text(about, **columns)
-    label = Text.of_labels([(f"bucket {k}", str(k), "") for k in buckets])
+    label = Text.of_labels([(str(k), "") for k in buckets])
+    scene.page.text(4, _TOP - 11, _LEFT - 10, "bucket", palette.MUTED, size=13, align="right")
 
     shards = scene.panels[0]
     x, y, w, h = shards.box
     above = 22 * rows / h  # A strip of the panel, for the buckets' names.
     shards.box, shards.y_range = (x, y - 22, w, h + 22), (-above, rows)
-    shards.marks(
-        "box", first, -above, width, above, palette.PLAIN, label=label, hover=hover, size=13
-    )
-    shards.marks("frame", first, -above, width, above + rows, palette.INK, group=buckets)
+    strip = first, -above, width, above, palette.PLAIN
+    shards.marks("box", *strip, label=label, hover=hover, size=13, group=buckets)
+    shards.marks("frame", first, -above, width, above + rows, palette.MUTED)
 
     trade = " A rank sends {row:size} to each of the others for the mean, and as much again after."
     scene.captions = Text(about + trade * (plan.ranks > 1), **columns).followed_by(count, [verdict])
