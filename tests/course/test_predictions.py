@@ -36,7 +36,9 @@ def test_a_list_is_read_as_people_type_it(typed):
     assert not predict(Question("Strides?"), (4, -1), guess=typed).is_right
 
 
-@pytest.mark.parametrize("typed", ["", "lots", "1, 2", "4 KiB", "2 + 2", "1e3", "9" * 500, "nan"])
+@pytest.mark.parametrize(
+    "typed", ["", "lots", "1, 2", "4 KiB", "2 + 2", "1e3", "9" * 500, "nan", "1/0", "1/2/3"]
+)
 def test_what_is_no_answer_is_refused_and_reveals_nothing(typed):
     prediction = predict(SIZE, 4352, PLAN)
     with pytest.raises(ps.InvalidArgument, match="Type one number, in bytes"):
@@ -64,7 +66,28 @@ def test_a_vote_is_held_back_and_each_mistake_gets_its_word():
         None,
         ['4 votes: 2 for "4,096"; 1 for "7"; 1 for "4,352".'],
     )
-    assert repr(vote.reveal()).splitlines()[3:5] == ["That leaves the padding out.", "Count again."]
+    assert repr(vote.answer(8).reveal()).splitlines()[3:5] == [
+        'For "4,096": That leaves the padding out.',
+        'For "7" and "8": Count again.',
+    ]
+
+
+def test_a_vote_says_which_estimates_were_near_enough():
+    vote = predict(Question("By what factor?", within=0.1), 1.88, hold=True).answer(2).answer(8)
+    assert repr(vote.reveal()).endswith('The outcome: 1.88.\nFor "2": That is close enough.')
+
+
+@pytest.mark.parametrize("typed", ["15/8", "15 / 8", "1.875x", "1.875 times", "1.875\xd7"])
+def test_a_factor_is_read_as_people_type_it(typed):
+    assert predict(Question("By what factor?"), 1.875, guess=typed).is_right
+
+
+def test_too_few_numbers_are_no_answer_if_the_question_says_how_many():
+    prediction = predict("middle_shard", (0, 2, 5, 0))
+    with pytest.raises(ps.InvalidArgument, match="Type 4 numbers"):
+        prediction.answer("2")
+    assert prediction.answer("0 2 5 0").is_right
+    assert predict("chunk_pieces", (3, 3, 3), guess="3, 2, 2, 2").is_right is False
 
 
 def test_the_outcome_is_the_cells_own_and_an_explanation_of_another_is_left_out():

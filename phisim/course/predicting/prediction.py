@@ -1,7 +1,7 @@
 """One asking of a question: the answers given so far, and what may be shown."""
 
 import html
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -108,9 +108,22 @@ class Prediction:
             verdict += " You were right." if guess == outcome else said
         if question.answer is not None and not question.agrees(as_answer(question.answer), outcome):
             return [verdict, _CHANGED]
-        mistakes = [guess for guess in self.votes if not question.agrees(guess, outcome)]
-        on_mistakes = dict.fromkeys(question.word_on(guess, outcome) for guess in mistakes)
-        return list(filter(None, [verdict, *on_mistakes, question.why]))
+        return list(filter(None, [verdict, *self._remarks(), question.why]))
+
+    def _remarks(self) -> list[str]:
+        """One on each answer that missed. After a vote, each says which answers it is about."""
+        question, outcome, is_vote = self.question, self._outcome, bool(self.tally())
+        about: dict[str, list[str]] = defaultdict(list)
+        for guess in self.votes:
+            if not question.agrees(guess, outcome):
+                about[question.word_on(guess, outcome)].append(f'"{spelled(guess)}"')
+            elif guess != outcome and is_vote:
+                about["That is close enough."].append(f'"{spelled(guess)}"')
+        return [
+            f"For {words.listing(guesses)}: " * is_vote + remark
+            for remark, guesses in about.items()
+            if remark
+        ]
 
     def _explanation_as_html(self) -> str:
         verdict, *rest = map(as_html, self._explanation())

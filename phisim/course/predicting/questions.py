@@ -4,7 +4,7 @@ import math
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ Answer = str | float | tuple[float, ...]
 
 _NUMBER = re.compile(r"-?(?:0x[0-9a-f]{1,20}|\d{0,30}\.\d{1,30}|\d{1,30})")
 _THOUSANDS = re.compile(r"(?<=\d)[,_ ](?=\d{3}\b)")
+_TIMES = re.compile(r"(?<=\d) ?(?:x|\N{MULTIPLICATION SIGN}|times)$")
 _LONGEST = 200
 
 
@@ -26,7 +27,8 @@ class Question:
     """A question for `predict`. The outcome decides whether it takes a number, a list or a choice.
 
     `why` explains the outcome `answer`. `wrong` has a word on each likely mistake, and `usual` one
-    for any other. A number counts as right within the share `within` of the outcome.
+    for any other. A number counts as right within the share `within` of the outcome. With
+    `says_how_many`, a list of another length than the outcome is refused, and reveals nothing.
 
     >>> from phisim.course import predict
     >>> question = Question("How many blocks?", why="A part of a chunk needs a whole block.")
@@ -42,6 +44,7 @@ class Question:
     within: float = 0
     wrong: Mapping[Any, str] = field(default_factory=dict)
     usual: str = ""
+    says_how_many: bool = False
 
     def read(self, typed: Any, outcome: Answer) -> Answer:
         """An answer as a student typed it, in the same form as the outcome."""
@@ -55,10 +58,14 @@ class Question:
             numbers = _numbers_in(text, around=r"[\s,;()\[\]]|and")
             if not numbers:
                 raise InvalidArgument("Type the numbers with commas between them, such as 7, 8.")
+            if self.says_how_many and len(numbers) != len(outcome):
+                raise InvalidArgument(f"Type {len(outcome)} numbers, with commas between them.")
             return numbers
         unit = re.escape(self.unit.lower().removesuffix("s"))
         around = rf"\s|{unit}s?$" + "|b$" * (self.unit == "bytes")
-        numbers = _numbers_in(_THOUSANDS.sub("", text), around)
+        numbers = _numbers_in(_THOUSANDS.sub("", _TIMES.sub("", text)), around)
+        if len(parts := _numbers_in(text, r"\s|/")) == 2 == len(text.split("/")) and parts[1]:
+            return round(parts[0] / parts[1], 4)
         if len(numbers) != 1:
             raise InvalidArgument(f"Type one number{f', in {self.unit}' * bool(self.unit)}.")
         return numbers[0]
@@ -77,7 +84,7 @@ class Question:
     def word_on(self, guess: Answer, outcome: Answer) -> str:
         """What someone who gave this wrong answer probably had in mind."""
         for mistake, word in self.wrong.items():
-            if self.agrees(guess, self.read(mistake, outcome)):
+            if self.agrees(guess, replace(self, says_how_many=False).read(mistake, outcome)):
                 return word
         return self.usual
 
