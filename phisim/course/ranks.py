@@ -37,9 +37,14 @@ from phisim.course.ranks import run_as_a_rank
 run_as_a_rank({name}, MPI.COMM_WORLD)
 '''
 _IN_A_BROWSER = "This cell starts MPI processes, which a browser cannot do, so it is skipped."
+_ON_NAMES = (
+    "\nEach rank is a new process, which has none of the notebook's variables. Make or import what"
+    " the function needs inside it."
+)
 _NOT_INSTALLED = (
-    "This cell needs MPI, so it is skipped: in phisim's folder, run `uv sync --extra mpi` or"
-    ' `pip install ".[mpi]"`, and then run the cell again.'
+    "This cell needs MPI, so it is skipped: in phisim's folder, run"
+    ' `uv sync --inexact --extra mpi` if you use uv, or else `pip install ".[mpi]"`. Then run the'
+    " cell again."
 )
 
 
@@ -76,7 +81,8 @@ def on_ranks(
         run = mpiexec(ranks, [path, "--result", result], timeout)
         print(run.stdout, end="")
         if run.returncode or not result.exists():
-            raise PreconditionNotMet(f"The job failed.\n{run.stderr.strip()}")
+            advice = _ON_NAMES * ("\nNameError: " in run.stderr)
+            raise PreconditionNotMet(f"The job failed.\n{run.stderr.strip()}{advice}")
         print(run.stderr, end="", file=sys.stderr)
         return pickle.loads(result.read_bytes())
 

@@ -104,17 +104,23 @@ class Sharded:
         with together(self._comm, "Sharded.step", self._timeout) as ranks:
             whole, optimizer = self._params.read(), self._optimizer
             has_gradient, gradients = self._params.gradients(whole, grads)
+            # Messages are cut from row-major memory, so any other tensor gets a row-major copy.
             flat, flat_gradients = RowMajor(whole), RowMajor(gradients, has_gradient)
             if not np.array_equal(flat.addresses, self._flat.addresses):
                 self._flat, optimizer._params.items = flat, self._pieces_in(flat, whole)
             self._agree(ranks, whole)
             is_used = np.any(ranks.from_each(has_gradient), axis=0)
 
+            # 1. Get the mean gradient of this rank's shard. Each dtype has shards of its own.
             for (ids, buckets), shard in zip(self._by_dtype, self._shards, strict=True):
                 buckets.reduce_scatter(ranks, flat_gradients.addresses[ids], shard.address)
+
+            # 2. Update the shard. The optimizer asks its peers for their pieces' norms.
             optimizer._peers = ranks
             means = [x if used else None for x, used in zip(self._means, is_used, strict=True)]
             report = optimizer.step(means)
+
+            # 3. Swap the new weights. An address of 0 leaves out a tensor that had no gradient.
             if report.updated:
                 for ids, buckets in self._by_dtype:
                     addresses = (flat.addresses * is_used)[ids]

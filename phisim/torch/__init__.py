@@ -4,7 +4,9 @@ from importlib.util import find_spec
 
 if find_spec("torch") is None:
     raise ModuleNotFoundError(
-        "phisim.torch needs PyTorch, which is not installed. Run `pip install torch`.", name="torch"
+        "phisim.torch needs PyTorch, which is not installed. Run `pip install torch`, or"
+        " `uv pip install torch` if you start phisim with uv.",
+        name="torch",
     )
 
 import torch

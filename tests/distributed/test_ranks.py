@@ -118,6 +118,14 @@ def test_a_lessons_job_that_fails_says_why(capsys):
     assert "so far" in capsys.readouterr().out
 
 
+def test_a_job_that_uses_the_notebooks_variables_is_told_that_they_stay_behind():
+    def job(comm):
+        return HAS_TORCH
+
+    with pytest.raises(ps.PreconditionNotMet, match="none of the notebook's variables"):
+        on_ranks(job, ranks=1)
+
+
 def test_importing_needs_neither_mpi_nor_a_compiler():
     script = "import sys, phisim.distributed; assert not {'mpi4py', 'llvmlite'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
