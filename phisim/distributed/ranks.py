@@ -126,18 +126,16 @@ class Ranks:
 def together(comm: Any, call: str, timeout: float) -> Iterator[Ranks]:
     """An exception on any rank inside this block leaves it on all. Ctrl-C waits until its end."""
     with uninterrupted():
-        ranks, wanted = Ranks(comm, call), threads._wanted
+        ranks = Ranks(comm, call)
         try:
             ranks.timeout = timeout if timeout == math.inf else real(timeout, "timeout")
-            threads.set_num_threads(min(threads.get_num_threads(), ranks.cores()))
-            yield ranks
+            with threads.at_most(ranks.cores()):
+                yield ranks
             ranks.agree()
         except Exception as error:
             if not ranks.have_parted:
                 ranks.agree(failure=error)
             raise
-        finally:
-            threads.set_num_threads(wanted)
 
 
 def _as_plain_data(error: Exception) -> tuple[str, str]:

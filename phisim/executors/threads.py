@@ -8,7 +8,8 @@ unlike OpenMP's, they survive a fork. numba/team.py has the compiled half.
 import ctypes
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from queue import SimpleQueue
 
@@ -46,6 +47,17 @@ def set_num_threads(count: int | None) -> None:
     """
     global _wanted
     _wanted = None if count is None else integer(count, "The number of threads", 1, MOST_THREADS)
+
+
+@contextmanager
+def at_most(count: int) -> Iterator[None]:
+    global _wanted
+    before = _wanted
+    try:
+        _wanted = min(get_num_threads(), count)
+        yield
+    finally:
+        _wanted = before
 
 
 def wake_helpers(count: int, serve: Callable[[int], None]) -> None:

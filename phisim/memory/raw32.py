@@ -5,10 +5,13 @@ and each access makes its own, which starts at the lowest byte that it needs.
 """
 
 import ctypes
+import math
+import sys
 
 import numpy as np
 
 from phisim.dtypes import Array, DType
+from phisim.errors import InvalidArgument
 from phisim.plans.geometry import Shape
 
 _LongestBuffer = ctypes.c_ubyte * (2**31 - 1)
@@ -36,6 +39,8 @@ def ids_of(items: tuple[object, ...]) -> bytes:
 
 
 def array_at(address: int, shape: Shape, dtype: DType, byte_strides: Shape | None = None) -> Array:
+    if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+        raise InvalidArgument(f"In a 32-bit Python, NumPy has no {dtype} array of shape {shape}.")
     if 0 in shape:
         return np.empty(shape, dtype)
     axes = zip(shape, byte_strides or (), strict=False)

@@ -4,6 +4,7 @@ The loops are all that is stored, so a walk over a billion elements is as small 
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -139,6 +140,8 @@ def plan_copy(
     1
     """
     shape = checked_shape(shape)
+    # Only a 32-bit Python can fail this. Neither `len` nor NumPy counts further there.
+    integer(math.prod(shape), "In this Python, a walk's number of elements", 0, sys.maxsize)
     dense = calc_strides(shape)
     return make_walk(
         shape,

@@ -53,6 +53,10 @@ del ballast, high
 
 wide = np.zeros((400, 400))
 print(ps.explain_arrays({"evens": wide[:, ::2], "odds": wide[:, 1::2], "thirds": wide[:, ::3]}))
+
+from phisim.course import error_from
+print(error_from(ps.plan_copy, (2**16, 2**16)), error_from(ps.empty((0, 2**16, 2**16)).numpy))
+print(ps.show(ps.plan_launches([2**31 + 5], chunk_size=2**30), code=True).html()[:15])
 """
 
 
@@ -143,6 +147,7 @@ def test_the_assignment_and_a_checker_with_no_threads_in_32_bits(page, url):
     assert re.search("still running after.*more than 128 MiB.*in bottomless", printed, re.DOTALL)
     assert "True [11. 10.  9.  8.] [858, 858, 858]" in printed
     assert "evens and thirds overlap in 209 KiB: 26,800 stretches" in printed
+    assert re.search("at most 2,147,483,647.*NumPy has no float32 array.*\n<!DOCTYPE", printed)
     assert "Stage 3 is right" in printed
     site.set_cell(page, spare, "runtime.check(3)  # Mine.")
     site.wait_until_saved(page)

@@ -1,5 +1,7 @@
 """mechanisms/multi_tensor_apply.py, for the launches view. A step is one block."""
 
+import numpy as np
+
 from phisim.mechanisms.multi_tensor_apply import decode, fill_tables
 from phisim.plans.launches import LaunchPlan
 from phisim.views.code.follow import Code, Follower
@@ -13,6 +15,7 @@ def follow_launches(plan: LaunchPlan, steps: int, most: int) -> Code:
     code = Code(fill_tables, [], _NOTE)
     filling, decoding = Follower([fill_tables], most // 2), Follower([decode], most // 2)
     tables = fill_tables(plan.lengths, plan.chunk_size, plan.max_tensors, plan.max_chunks)
+    chunk_size = np.int64(plan.chunk_size)  # A browser's NumPy would otherwise work in int32.
     for _ in plan.launches:
         table, stops = filling.run(next, tables)
         *entries, launching = code.cut_after(stops, _BLOCK_IS_IN)
@@ -22,7 +25,7 @@ def follow_launches(plan: LaunchPlan, steps: int, most: int) -> Code:
         for block, entry in enumerate(entries):
             if decoding.room <= 0:
                 return code
-            _, its_own = decoding.run(decode, table, block, plan.chunk_size)
+            _, its_own = decoding.run(decode, table, block, chunk_size)
             code.steps.append(entry + its_own)
         if not is_whole:
             return code
