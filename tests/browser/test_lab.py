@@ -107,7 +107,7 @@ def test_a_vote_and_a_restarted_kernel(page, lab):
     expect(vote.status).to_have_text('3 votes: 2 for "4"; 1 for "24".')
     expect(vote.outcome).to_be_empty()
     vote.root.get_by_role("button", name="Reveal").press("Enter")
-    expect(vote.outcome).to_contain_text("The outcome: 24.A row is unbroken in the destination")
+    expect(vote.outcome).to_contain_text('The outcome: 24.For "4": A row is unbroken in the')
 
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(late.status).to_contain_text("Run this cell again", timeout=30_000)
