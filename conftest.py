@@ -1,5 +1,6 @@
 """Set-up that the tests, the docstring examples and the notebooks share."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -75,6 +76,11 @@ def pytest_collection_modifyitems(items):
             "paddle" in by_name and "request" in item.fixturenames
         ):
             item.add_marker(pytest.mark.paddle)
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage would walk through all the tests and their imports."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

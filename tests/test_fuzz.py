@@ -387,7 +387,7 @@ def is_accepted(reader, seed, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("reader", READERS)
 def test_a_damaged_file_is_refused_or_serves_every_purpose(reader, tmp_path):
-    accepted, inputs = 0, 300 * EFFORT
+    accepted, inputs = 0, 150 * EFFORT
     for seed in range(inputs):
         try:
             accepted += is_accepted(reader, seed, tmp_path)

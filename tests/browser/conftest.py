@@ -23,8 +23,6 @@ FLAGS = (
     f" --disable-sync --disable-features={DISABLED_FEATURES}"
 )
 WINDOW = {"width": 1280, "height": 720}
-# A lesson takes a browser a quarter of a minute, so a sample is run unless all are asked for.
-RUNS_ALL = os.environ.get("PHISIM_LESSONS") == "all"
 
 # Notes the text that each canvas has drawn since it was last cleared, and where, in CSS pixels.
 WATCH_TEXT = """

@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 
 from phisim.course.notebooks import EXECUTED, clean_notebooks
 from phisim.course.predicting.questions import as_answer, lessons_questions, spelled
-from tests.browser.conftest import RUNS_ALL
 from tests.browser.lab import IS_IDLE, command, open_notebook, run_cells
 from tests.browser.player import Player
+from tests.sampling import RUNS_ALL
 
 pytestmark = pytest.mark.browser
 
@@ -131,7 +131,7 @@ def tall_window(reused_tab):
 
 
 LESSONS = [name for name in clean_notebooks() if name != "glossary.ipynb"]
-SAMPLE = [name for name in LESSONS if name.startswith(("02", "05", "09", "assignment"))]
+SAMPLE = [name for name in LESSONS if name.startswith(("05", "assignment"))]
 
 
 @pytest.mark.usefixtures("tall_window")

@@ -15,10 +15,11 @@ from playwright.sync_api import expect
 from phisim.course.assignment import FILE_NAME
 from phisim.course.notebooks import clean_notebooks
 from tests.browser import site
-from tests.browser.conftest import RUNS_ALL, WINDOW
+from tests.browser.conftest import WINDOW
 from tests.browser.explorer import Explorer
 from tests.browser.test_lab import Prediction
 from tests.course.solutions import FOLDER
+from tests.sampling import RUNS_ALL
 
 pytestmark = pytest.mark.browser
 

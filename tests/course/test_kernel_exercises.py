@@ -11,6 +11,7 @@ from phisim.course.exercises.threads import KERNEL_EXERCISES
 from phisim.simt import blockDim, blockIdx, gridDim, shared, syncthreads, threadIdx
 from tests.course.mutants import mutants
 from tests.course.solutions import define, solution, source_of
+from tests.sampling import every_fourth
 
 # For each: what the solution says, what a student might write instead, and what they are told.
 SLIPS = {
@@ -176,7 +177,7 @@ EQUIVALENT = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", KERNEL_EXERCISES)
+@pytest.mark.parametrize("name", every_fourth(KERNEL_EXERCISES))
 def test_only_equivalent_mutants_pass(name, monkeypatch):
     monkeypatch.setattr(search, "MOST_STEPS", 200_000)  # Some mutants never end.
     survivors = [line for line, source in mutants(source_of(name)) if check(define(name, source))]

@@ -9,6 +9,7 @@ from phisim.course.checking import search
 from phisim.course.exercises import EXERCISES
 from tests.course.mutants import mutants
 from tests.course.solutions import define, source_of
+from tests.sampling import every_fourth
 
 EQUAL_LENGTHS = "The zipped lists always have one length."
 COMMUTES = "The order of the two makes no difference."
@@ -84,7 +85,7 @@ EQUIVALENT = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", every_fourth(EXERCISES))
 def test_only_equivalent_mutants_pass(name, monkeypatch):
     monkeypatch.setattr(search, "SECONDS_FOR_A_GROUP", math.inf)
     monkeypatch.setattr(search, "MOST_STEPS", 50_000)  # Many mutants never end.

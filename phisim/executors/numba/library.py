@@ -22,7 +22,7 @@ from typing import Any
 import platformdirs
 from llvmlite import binding
 
-from phisim._support import files
+from phisim._support import collector, files
 from phisim._support.fork_safe_lock import fork_safe_lock
 from phisim._support.interrupts import uninterrupted
 from phisim.errors import Error
@@ -81,7 +81,8 @@ kernel_of = cache(Kernel)
 def compile_and_keep(source: str) -> bytes:
     from phisim.executors.numba import jit
 
-    code = jit.machine_code(source)
+    with collector.paused():
+        code = jit.machine_code(source)
     # The cache is only a shortcut. It may be read-only or full.
     with suppress(Error), files.writing(_path_of(source), make_folders=True) as stream:
         stream.write(gzip.compress(code))  # For its checksum: damaged code would crash.
