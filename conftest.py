@@ -21,6 +21,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A full collection of garbage walks through every test and all its imports, so make them rarer.
+gc.set_threshold(20_000)
 
 
 # The notebooks' stored outputs are those of "sim", also on a machine that has a GPU.
@@ -76,11 +78,6 @@ def pytest_collection_modifyitems(items):
             "paddle" in by_name and "request" in item.fixturenames
         ):
             item.add_marker(pytest.mark.paddle)
-
-
-def pytest_collection_finish():
-    """Or each full collection of garbage would walk through all the tests and their imports."""
-    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
