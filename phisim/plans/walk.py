@@ -55,7 +55,8 @@ class Walk(Displayable):
     dst_origin: int = 0
 
     def __len__(self) -> int:
-        return math.prod(loop.trips for loop in self.loops)
+        runs = math.prod(loop.trips for loop in self.loops)
+        return integer(runs, "In a 32-bit Python, the number of runs", 0, sys.maxsize)
 
     @cached_property
     def nbytes(self) -> int:
@@ -140,8 +141,6 @@ def plan_copy(
     1
     """
     shape = checked_shape(shape)
-    # Only a 32-bit Python can fail this. Neither `len` nor NumPy counts further there.
-    integer(math.prod(shape), "In this Python, a walk's number of elements", 0, sys.maxsize)
     dense = calc_strides(shape)
     return make_walk(
         shape,

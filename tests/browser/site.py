@@ -80,8 +80,10 @@ def solution_of(name):
 def run_all(page):
     """Returns all that the cells printed or gave, as text. None of them may fail."""
     _run(page, "notebook:run-all-cells")
-    assert all(cell["execution_count"] for cell in cells(page) if cell["cell_type"] == "code")
-    return _text_of(cells(page))
+    printed = _text_of(cells(page))  # First, since a failure also leaves later cells unrun.
+    unrun = [cell["source"] for cell in cells(page) if cell.get("execution_count", 1) is None]
+    assert not unrun, unrun
+    return printed
 
 
 def run_cell(page, number):
@@ -98,7 +100,8 @@ def _run(page, command):
 
 def _text_of(cells):
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
-    assert [each for each in outputs if "traceback" in each or each.get("name") == "stderr"] == []
+    failures = [each for each in outputs if "traceback" in each or each.get("name") == "stderr"]
+    assert not failures, failures
     return "\n".join(each.get("text") or each["data"].get("text/plain", "") for each in outputs)
 
 

@@ -56,7 +56,8 @@ wide = np.zeros((400, 400))
 print(ps.explain_arrays({"evens": wide[:, ::2], "odds": wide[:, 1::2], "thirds": wide[:, ::3]}))
 
 from phisim.course import error_from
-print(error_from(ps.plan_copy, (2**16, 2**16)), error_from(ps.empty((0, 2**16, 2**16)).numpy))
+huge = ps.plan_copy((2**16, 2**16))
+print(error_from(ps.show, huge), error_from(ps.empty((0, 2**16, 2**16)).numpy))
 print(ps.show(ps.plan_launches([2**31 + 5], chunk_size=2**30), code=True).html()[:15])
 """
 

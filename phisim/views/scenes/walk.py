@@ -1,12 +1,14 @@
 """The stride-walk view: both sides of a copy, as grids and as memory, one run at a time."""
 
 import math
+import sys
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from phisim._support import words
+from phisim._support.arguments import integer
 from phisim.analysis import walk_order
 from phisim.analysis.walk_order import CACHE_LINES
 from phisim.dtypes import Array
@@ -60,6 +62,7 @@ def walk_scene(
     note: str = "",
     cache_lines: int = CACHE_LINES,
 ) -> Scene:
+    integer(math.prod(walk.shape), "In a 32-bit Python, the elements in a picture", 0, sys.maxsize)
     title, summary = title_of(walk, src, dst), summary_of(walk)
     if walk.nbytes == 0:
         return message_scene(
